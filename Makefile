@@ -1,0 +1,38 @@
+# make run [MODEL=model.onnx]   compile a model, check it against a reference and time it
+# make test                     lit and pytest
+# make lint                     ruff, mypy and the import rules
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: run test lint
+
+# The shell reads MODEL from the environment, so that spaces and quotes in it survive.
+export MODEL
+run: $(VENV)/.installed
+	@$(BIN)/tilewright run --check $${MODEL:+"$$MODEL"}
+
+test: $(VENV)/.installed-test
+	$(BIN)/lit --succinct --verbose test
+	$(BIN)/pytest -q -n 2
+
+lint: $(VENV)/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.installed-test: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[test]'
+	@touch $@ $(VENV)/.installed
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "error: Tilewright needs Python 3.11 or newer, and $(PYTHON) is older or missing;" \
+			"name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,60 @@
+"""Loads the process's one thread pool, which is written in thread_pool.ll.
+
+Compiled code calls `void tw_parallel_for(i64 threads, ptr task, ptr closure, i64 count)`. That calls
+`void task(ptr closure, i64 begin, i64 end, i64 thread)` on ranges that cover [0, count) exactly once.
+`thread` is below `threads`, and no two tasks of one call that run at the same time have the same one.
+"""
+
+import ctypes
+import functools
+import os
+import string
+import time
+from importlib import resources
+
+import llvmlite.binding as llvm
+
+MAX_THREADS = 256
+
+_STACK_BYTES = 8 << 20  # As much as a main thread, so that a kernel that runs there runs on a worker.
+_SPIN_NANOSECONDS = 150_000  # Bridges the gap between two kernels, and between two calls from Python.
+
+# llvmlite takes this lock around each call. If another thread held it during a fork, the child would hang.
+_LLVM_LOCK = llvm.ffi.lib._lock
+os.register_at_fork(
+    before=_LLVM_LOCK.__enter__, after_in_parent=_LLVM_LOCK.__exit__, after_in_child=_LLVM_LOCK.__exit__
+)
+
+
+def parallel_for_address() -> int:
+    """Return the address of `tw_parallel_for`. It is valid until the process ends."""
+    with _LLVM_LOCK:
+        return _load()
+
+
+def source(triple: str) -> str:
+    """Return the pool's LLVM IR for a machine with this operating system."""
+    # Arm's `yield` hint does nothing on most cores, while `isb` stalls about as long as x86's `pause`.
+    pause = "@llvm.x86.sse2.pause()" if triple.startswith("x86_64") else "@llvm.aarch64.isb(i32 15)"
+    template = resources.files("tilewright.runtime").joinpath("thread_pool.ll").read_text("utf-8")
+    return string.Template(template).substitute(
+        max_threads=MAX_THREADS,
+        stack_bytes=_STACK_BYTES,
+        spin_nanoseconds=_SPIN_NANOSECONDS,
+        monotonic_clock=time.CLOCK_MONOTONIC,
+        pause=f"call void {pause}",
+    )
+
+
+@functools.cache
+def _load() -> int:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    jit = llvm.create_lljit_compiler(use_jit_link=True)
+    builder = llvm.JITLibraryBuilder().add_ir(source(llvm.get_process_triple())).add_current_process()
+    pool = builder.export_symbol("tw_parallel_for").export_symbol("tw_reset_pool").link(jit, "thread_pool")
+    # Workers run this code until the process ends, so it must never be unloaded.
+    pool.detach()
+    jit.detach()
+    os.register_at_fork(after_in_child=ctypes.CFUNCTYPE(None)(pool["tw_reset_pool"]))
+    return int(pool["tw_parallel_for"])

@@ -1,0 +1,1 @@
+"""The graph and loop dialects, and the module that holds them."""

@@ -1,0 +1,54 @@
+"""Op signatures, and their translation to IRDL."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from mlir import ir
+from mlir.dialects import irdl
+
+from tilewright.dialects.attributes import AttributeKind
+
+_SINGLE, _VARIADIC = "single", "variadic"
+
+
+@dataclass(frozen=True)
+class OpSignature:
+    """What IRDL can check about an op. The rest is for its dialect's verifier."""
+
+    name: str
+    tensors: tuple[str, ...] = ()
+    indices: bool = False
+    attributes: Mapping[str, AttributeKind] = field(default_factory=dict)
+    has_result: bool = True
+    has_body: bool = False
+
+
+def load_dialect(namespace: str, signatures: Iterable[OpSignature]) -> None:
+    """Register the ops in the current context. Doing so twice aborts."""
+    module = ir.Module.create()
+    with ir.InsertionPoint(module.body), ir.InsertionPoint(irdl.dialect(namespace).body):
+        for signature in signatures:
+            with ir.InsertionPoint(irdl.operation_(signature.name).body):
+                _declare(signature)
+    irdl.load_dialects(module)
+
+
+def _declare(signature: OpSignature) -> None:
+    # A constraint binds to one type per op, so each operand gets its own.
+    operands = [(name, irdl.base(base_name="!builtin.tensor"), _SINGLE) for name in signature.tensors]
+    if signature.indices:
+        operands.append(("indices", irdl.is_(ir.TypeAttr.get(ir.IndexType.get())), _VARIADIC))
+    if operands:
+        names, constraints, counts = zip(*operands, strict=True)
+        irdl.operands_(constraints, names, _variadicities(counts))
+    if signature.has_result:
+        irdl.results_([irdl.any()], ["result"], _variadicities([_SINGLE]))
+    if signature.attributes:
+        constraints = tuple(irdl.base(base_name=kind.irdl_base) for kind in signature.attributes.values())
+        irdl.attributes_(constraints, list(signature.attributes))
+    if signature.has_body:
+        irdl.regions_([irdl.region([], number_of_blocks=1)], ["body"])
+
+
+def _variadicities(counts: Iterable[str]) -> ir.Attribute:
+    return ir.Attribute.parse(f"#irdl<variadicity_array[{', '.join(counts)}]>")

@@ -1,0 +1,79 @@
+"""Functions of either dialect: making them, and reading their signatures."""
+
+from collections.abc import Collection, Sequence
+
+from mlir import ir
+from mlir.dialects import func
+
+from tilewright.dialects.types import from_mlir, to_mlir
+from tilewright.dialects.walk import body, create
+from tilewright.tensor_type import TensorType
+
+_NAME = "tw.name"
+
+
+def begin_function(name: str, inputs: Sequence[TensorType], private: bool = False) -> ir.Operation:
+    """An empty function at the insertion point. `end_function` gives it its results."""
+    function = func.FuncOp(
+        name, ([to_mlir(t) for t in inputs], []), visibility="private" if private else None
+    )
+    function.add_entry_block()
+    return function.operation
+
+
+def end_function(function: ir.Operation, results: Sequence[ir.Value]) -> None:
+    with ir.InsertionPoint(body(function)):
+        create("func.return", None, results)
+    set_signature(function, [value.type for value in results])
+
+
+def set_signature(function: ir.Operation, results: Sequence[ir.Type]) -> None:
+    inputs = [argument.type for argument in body(function).arguments]
+    function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, list(results)))
+
+
+def function_name(function: ir.Operation) -> str:
+    return str(function.attributes["sym_name"].value)
+
+
+def callee_name(call: ir.Operation) -> str:
+    return str(call.attributes["callee"].value)
+
+
+def input_types(function: ir.Operation) -> list[TensorType]:
+    return [from_mlir(t) for t in function.attributes["function_type"].value.inputs]
+
+
+def result_types(function: ir.Operation) -> list[TensorType]:
+    return [from_mlir(t) for t in function.attributes["function_type"].value.results]
+
+
+def set_names(function: ir.Operation, inputs: Sequence[str], results: Sequence[str]) -> None:
+    for key, names in ("arg_attrs", inputs), ("res_attrs", results):
+        if names:
+            entries = [ir.DictAttr.get({_NAME: ir.StringAttr.get(name)}) for name in names]
+            function.attributes[key] = ir.ArrayAttr.get(entries)
+
+
+def input_names(function: ir.Operation) -> list[str]:
+    return _names(function, "arg_attrs", "input", len(input_types(function)))
+
+
+def result_names(function: ir.Operation) -> list[str]:
+    return _names(function, "res_attrs", "output", len(result_types(function)))
+
+
+def _names(function: ir.Operation, key: str, prefix: str, count: int) -> list[str]:
+    names = [f"{prefix}{position}" for position in range(count)]
+    for position, entry in enumerate(function.attributes.get(key, ())):
+        if _NAME in entry and isinstance(entry[_NAME], ir.StringAttr):
+            names[position] = entry[_NAME].value
+    return names
+
+
+def fresh_name(stem: str, taken: Collection[str]) -> str:
+    name, count = stem, 0
+    while name in taken:
+        count += 1
+        name = f"{stem}_{count}"
+    return name

@@ -1,0 +1,1 @@
+"""The graph dialect: tensor ops with symbolic shapes, one file a family."""

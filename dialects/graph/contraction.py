@@ -1,0 +1,73 @@
+"""Matrix products, plain and on packed operands."""
+
+from tilewright import symbolic as sym
+from tilewright.dialects.attributes import Int, Size
+from tilewright.dialects.graph.declare import (
+    Kind,
+    declare,
+    expect,
+    expect_dtype,
+    require_at_most,
+    require_equal,
+)
+from tilewright.dialects.graph.elementwise import broadcast_index, broadcast_shapes
+from tilewright.dialects.graph.movement import read_padded
+from tilewright.dialects.loop.scalar import Scalar, constant
+from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, inlined, reduce_axis, reduce_sum
+from tilewright.symbolic import Dim, format_shape
+from tilewright.tensor_type import NUMBERS
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    expect_dtype("matmul", NUMBERS, a, b)
+    problem = f"can't multiply {format_shape(a.shape)} by {format_shape(b.shape)}"
+    expect(a.rank >= 2 and b.rank >= 2, f"{problem}: each needs at least two axes")
+    k = reduce_axis(require_equal(a.shape[-1], b.shape[-2], problem))
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+
+    def element(*i: Dim) -> Reduction | Scalar:
+        left = a[(*broadcast_index(a.shape[:-2], i[:-2]), i[-2], k)]
+        right = b[(*broadcast_index(b.shape[:-2], i[:-2]), k, i[-1])]
+        return reduce_sum(left * right, k)
+
+    return compute((*batch, a.shape[-2], b.shape[-1]), element, "matmul")
+
+
+@declare(Kind.ANCHOR)
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """(..., m, k) by (..., k, n). The leading axes broadcast."""
+    return _product(a, b)
+
+
+@declare(Kind.INJECTIVE)
+def pack(x: Tensor, *, width: Int) -> Tensor:
+    """(..., k, n) as panels of columns, (..., ceil(n / width), k, width), the last filled up with zeros.
+
+    A product then reads each panel from start to end, in whole vectors.
+    """
+    expect(x.rank >= 2 and width > 0, f"can't pack {format_shape(x.shape)} in panels of {width} columns")
+    *batch, depth, columns = x.shape
+
+    def element(*i: Dim) -> Scalar:
+        return read_padded(x, (*i[:-3], i[-2], i[-3] * width + i[-1]), constant(0, x.dtype))
+
+    return compute((*batch, sym.ceildiv(columns, width), depth, width), element, "pack")
+
+
+def unpacked(panels: Tensor, columns: Dim) -> Tensor:
+    """The matrix that `pack` was given."""
+    problem = f"panels of shape {format_shape(panels.shape)} can't hold {columns} columns"
+    expect(panels.rank >= 3, problem)
+    *batch, count, depth, width = panels.shape
+    require_at_most(columns, count * width, problem)
+
+    def element(*i: Dim) -> Scalar:
+        return panels[(*i[:-2], sym.floordiv(i[-1], width), i[-2], sym.mod(i[-1], width))]
+
+    return inlined(compute((*batch, depth, columns), element))
+
+
+@declare(Kind.ANCHOR)
+def matmul_packed(a: Tensor, panels: Tensor, *, columns: Size) -> Tensor:
+    """`matmul` whose right operand has been through `pack`."""
+    return _product(a, unpacked(panels, columns))

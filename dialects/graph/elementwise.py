@@ -1,0 +1,124 @@
+"""Elementwise ops. Operands broadcast as in numpy, and must have one element type."""
+
+import math
+from collections.abc import Callable
+
+from tilewright.dialects.attributes import String
+from tilewright.dialects.graph.declare import GraphOp, Kind, declare, expect, expect_dtype, require_equal
+from tilewright.dialects.loop.scalar import Scalar, apply, select
+from tilewright.dialects.loop.tensors import Tensor, compute
+from tilewright.symbolic import Dim, Shape, format_shape
+from tilewright.tensor_type import DTYPES, FLOATS, NUMBERS, UNSIGNED
+
+BOOL = ("bool",)
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """Only a size that is 1 at compile time stretches. Other sizes have to be equal."""
+    result: list[Dim] = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size != 1:
+                problem = f"can't broadcast {' with '.join(map(format_shape, shapes))}"
+                result[axis] = require_equal(result[axis], size, problem)
+    return tuple(result)
+
+
+def broadcast_index(shape: Shape, indices: Shape) -> Shape:
+    """Where a tensor of this shape is read for the element at `indices` of a larger one."""
+    own = indices[len(indices) - len(shape) :]
+    return tuple(0 if size == 1 else index for size, index in zip(shape, own, strict=True))
+
+
+def _map(name: str, rule: Callable[..., Scalar], *tensors: Tensor) -> Tensor:
+    shape = broadcast_shapes(*(tensor.shape for tensor in tensors))
+    return compute(shape, lambda *i: rule(*(t[broadcast_index(t.shape, i)] for t in tensors)), name)
+
+
+def _unary(name: str, dtypes: tuple[str, ...], rule: str | Callable[[Scalar], Scalar]) -> GraphOp:
+    def definition(x: Tensor) -> Tensor:
+        expect_dtype(name, dtypes, x)
+        return _map(name, _as_rule(rule), x)
+
+    return declare(Kind.ELEMENTWISE, name)(definition)
+
+
+def _binary(name: str, dtypes: tuple[str, ...], rule: str | Callable[[Scalar, Scalar], Scalar]) -> GraphOp:
+    def definition(a: Tensor, b: Tensor) -> Tensor:
+        expect_dtype(name, dtypes, a, b)
+        return _map(name, _as_rule(rule), a, b)
+
+    return declare(Kind.ELEMENTWISE, name)(definition)
+
+
+def _as_rule(rule: str | Callable[..., Scalar]) -> Callable[..., Scalar]:
+    return (lambda *values: apply(rule, *values)) if isinstance(rule, str) else rule
+
+
+def _floored_remainder(a: Scalar, b: Scalar) -> Scalar:
+    rest = apply("rem", a, b)
+    if a.dtype in UNSIGNED:
+        return rest
+    return select(apply("ne", rest, 0) & apply("ne", rest < 0, b < 0), rest + b, rest)
+
+
+def _sigmoid(x: Scalar) -> Scalar:
+    return 1 / (1 + apply("exp", -x))
+
+
+def _gelu_tanh(x: Scalar) -> Scalar:
+    # (1 + tanh(u)) / 2 is sigmoid(2u), which costs one exp.
+    scale = 2 * math.sqrt(2 / math.pi)
+    return x / (1 + apply("exp", x * (-scale - 0.044715 * scale * (x * x))))
+
+
+add = _binary("add", NUMBERS, "add")
+subtract = _binary("subtract", NUMBERS, "sub")
+multiply = _binary("multiply", NUMBERS, "mul")
+divide = _binary("divide", NUMBERS, "div")  # Integers round toward zero.
+fmod = _binary("fmod", NUMBERS, "rem")  # The sign of the dividend.
+remainder = _binary("remainder", NUMBERS, _floored_remainder)  # The sign of the divisor.
+power = _binary("power", FLOATS, "pow")
+maximum = _binary("maximum", NUMBERS, "max")
+minimum = _binary("minimum", NUMBERS, "min")
+
+equal = _binary("equal", DTYPES, "eq")
+less = _binary("less", NUMBERS, "lt")
+less_equal = _binary("less_equal", NUMBERS, "le")
+logical_and = _binary("logical_and", BOOL, "and")
+logical_or = _binary("logical_or", BOOL, "or")
+logical_xor = _binary("logical_xor", BOOL, "xor")
+logical_not = _unary("logical_not", BOOL, lambda x: apply("xor", x, True))
+isnan = _unary("isnan", FLOATS, lambda x: apply("ne", x, x))
+
+negative = _unary("negative", NUMBERS, "neg")
+absolute = _unary("absolute", NUMBERS, "abs")
+relu = _unary("relu", NUMBERS, lambda x: apply("max", x, 0))
+floor = _unary("floor", FLOATS, "floor")
+ceil = _unary("ceil", FLOATS, "ceil")
+rint = _unary("rint", FLOATS, "roundeven")
+sqrt = _unary("sqrt", FLOATS, "sqrt")
+exp = _unary("exp", FLOATS, "exp")
+log = _unary("log", FLOATS, "log")
+sin = _unary("sin", FLOATS, "sin")
+cos = _unary("cos", FLOATS, "cos")
+tanh = _unary("tanh", FLOATS, "tanh")
+erf = _unary("erf", FLOATS, "erf")
+sigmoid = _unary("sigmoid", FLOATS, _sigmoid)
+gelu = _unary("gelu", FLOATS, lambda x: 0.5 * x * (1 + apply("erf", x * math.sqrt(0.5))))
+gelu_tanh = _unary("gelu_tanh", FLOATS, _gelu_tanh)
+
+
+@declare(Kind.ELEMENTWISE)
+def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    expect(condition.dtype == "bool", f"where needs a bool condition, not {condition.dtype}")
+    expect_dtype("where", DTYPES, a, b)
+    return _map("where", select, condition, a, b)
+
+
+@declare(Kind.ELEMENTWISE)
+def cast(x: Tensor, *, dtype: String) -> Tensor:
+    """Floats become integers by rounding toward zero, and saturate."""
+    return _map("cast", lambda value: value.astype(dtype), x)

@@ -1,0 +1,54 @@
+"""The whole graph dialect: importing this registers every family."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mlir import ir
+
+from tilewright.dialects.declare import OpSignature
+from tilewright.dialects.graph import (
+    checks,
+    constants,
+    contraction,
+    elementwise,
+    indexing,
+    movement,
+    reduction,
+    window,
+)
+from tilewright.dialects.graph.declare import OPS, GraphOp
+from tilewright.dialects.walk import producer
+
+FAMILIES = (elementwise, movement, indexing, reduction, contraction, window)
+
+
+def signatures() -> list[OpSignature]:
+    return [*constants.SIGNATURES, *checks.SIGNATURES, *(op.signature for op in OPS.values())]
+
+
+def declaration(op: ir.Operation | None) -> GraphOp | None:
+    """The declaration of an op that computes. Constants, checks and other dialects' ops have none."""
+    return None if op is None else OPS.get(op.name)
+
+
+def attributes(op: ir.Operation) -> dict[str, Any]:
+    return OPS[op.name].attributes_of(op)
+
+
+def produced_by(value: ir.Value, *kinds: GraphOp) -> ir.Operation | None:
+    """The op that defines `value`, if it is one of these."""
+    op = producer(value)
+    return op if declaration(op) in kinds else None
+
+
+def rebuild(op: ir.Operation, *operands: ir.Value, **changes: Any) -> ir.Value:
+    """The same op on other operands, with some attributes changed."""
+    return OPS[op.name](*operands, **(attributes(op) | changes))
+
+
+def concatenate(values: Sequence[ir.Value], axis: int) -> ir.Value:
+    """Join any number of tensors, as a balanced tree of `concat`."""
+    if len(values) == 1:
+        return values[0]
+    half = len(values) // 2
+    return movement.concat(concatenate(values[:half], axis), concatenate(values[half:], axis), axis=axis)

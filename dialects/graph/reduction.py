@@ -1,0 +1,118 @@
+"""Reductions, and the normalisations built on them. A reduced axis stays, with size 1."""
+
+from collections.abc import Callable, Sequence
+
+from tilewright import symbolic as sym
+from tilewright.dialects.attributes import Float, Int, Ints
+from tilewright.dialects.graph.declare import Kind, declare, expect, expect_axes, expect_dtype, require_equal
+from tilewright.dialects.graph.movement import with_axis
+from tilewright.dialects.loop import tensors
+from tilewright.dialects.loop.scalar import Scalar, apply, as_scalar, constant, guarded
+from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, inlined, reduce_axis
+from tilewright.symbolic import Dim, Expr, Shape, format_shape
+from tilewright.tensor_type import DTYPES, FLOATS, NUMBERS
+
+Reducer = Callable[[Scalar, Sequence[Expr]], Reduction | Scalar]
+
+
+def _reduce(x: Tensor, axes: Sequence[int], reducer: Reducer, name: str) -> Tensor:
+    expect_axes(x, *axes)
+    along = {axis: reduce_axis(x.shape[axis]) for axis in sorted(axes) if x.shape[axis] != 1}
+    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    return compute(
+        shape, lambda *i: reducer(x[[along.get(a, k) for a, k in enumerate(i)]], [*along.values()]), name
+    )
+
+
+def _mean(x: Tensor, axes: Sequence[int], name: str) -> Tensor:
+    total = _reduce(x, axes, tensors.reduce_sum, name)
+    count = as_scalar(sym.product(x.shape[axis] for axis in axes), x.dtype)
+    return compute(total.shape, lambda *i: total[i] / count, "mean")
+
+
+@declare(Kind.REDUCTION)
+def reduce_sum(x: Tensor, *, axes: Ints) -> Tensor:
+    expect_dtype("reduce_sum", NUMBERS, x)
+    return _reduce(x, axes, tensors.reduce_sum, "sum")
+
+
+@declare(Kind.REDUCTION)
+def reduce_max(x: Tensor, *, axes: Ints) -> Tensor:
+    expect_dtype("reduce_max", DTYPES, x)
+    return _reduce(x, axes, tensors.reduce_max, "max")
+
+
+@declare(Kind.REDUCTION)
+def reduce_min(x: Tensor, *, axes: Ints) -> Tensor:
+    expect_dtype("reduce_min", DTYPES, x)
+    return _reduce(x, axes, tensors.reduce_min, "min")
+
+
+@declare(Kind.REDUCTION)
+def reduce_mean(x: Tensor, *, axes: Ints) -> Tensor:
+    expect_dtype("reduce_mean", FLOATS, x)
+    return _mean(x, axes, "sum")
+
+
+@declare(Kind.ANCHOR)
+def cumsum(x: Tensor, *, axis: Int) -> Tensor:
+    """Blocks have no scan, so each element is its own sum: the cost is quadratic in the axis."""
+    expect_dtype("cumsum", NUMBERS, x)
+    expect_axes(x, axis)
+    k = reduce_axis(x.shape[axis])
+
+    def element(*i: Dim) -> Reduction | Scalar:
+        term = guarded([i[axis] - k], lambda: x[with_axis(i, axis, k)], lambda: constant(0, x.dtype))
+        return tensors.reduce_sum(term, k)
+
+    return compute(x.shape, element, "cumsum")
+
+
+def _softmax_parts(name: str, x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """x less its maximum, which keeps exp from overflowing, and the exp of that."""
+    expect_dtype(name, FLOATS, x)
+    top = _reduce(x, [axis], tensors.reduce_max, "max")
+    shifted = inlined(compute(x.shape, lambda *i: x[i] - top[with_axis(i, axis, 0)]))
+    return shifted, compute(x.shape, lambda *i: apply("exp", shifted[i]), "exp")
+
+
+@declare(Kind.REDUCTION)
+def softmax(x: Tensor, *, axis: Int) -> Tensor:
+    _, exps = _softmax_parts("softmax", x, axis)
+    total = _reduce(exps, [axis], tensors.reduce_sum, "sum")
+    return compute(x.shape, lambda *i: exps[i] * (1 / total[with_axis(i, axis, 0)]), "softmax")
+
+
+@declare(Kind.REDUCTION)
+def log_softmax(x: Tensor, *, axis: Int) -> Tensor:
+    shifted, exps = _softmax_parts("log_softmax", x, axis)
+    total = _reduce(inlined(exps), [axis], tensors.reduce_sum, "sum")
+    return compute(x.shape, lambda *i: shifted[i] - apply("log", total[with_axis(i, axis, 0)]), "log_softmax")
+
+
+@declare(Kind.REDUCTION)
+def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: Float) -> Tensor:
+    """Along the last axis. `scale` and `bias` are vectors."""
+    expect_dtype("layer_norm", FLOATS, x, scale, bias)
+    expect(x.rank > 0, "layer_norm needs at least one axis")
+    for vector in scale, bias:
+        problem = (
+            f"can't normalise {format_shape(x.shape)} with a {vector.name} of {format_shape(vector.shape)}"
+        )
+        expect(vector.rank == 1, problem)
+        require_equal(x.shape[-1], vector.shape[0], problem)
+    last = x.rank - 1
+
+    def row(i: Shape) -> Shape:
+        return with_axis(i, last, 0)
+
+    # The variance comes from a second pass: E[x*x] - E[x]**2 cancels when the mean is large.
+    mean = inlined(_mean(x, [last], "sum"))
+    centred = inlined(compute(x.shape, lambda *i: x[i] - mean[row(i)]))
+    squares = inlined(compute(x.shape, lambda *i: centred[i] * centred[i]))
+    variance = inlined(_mean(squares, [last], "square_sum"))
+
+    def element(*i: Dim) -> Scalar:
+        return centred[i] * (1 / apply("sqrt", variance[row(i)] + epsilon)) * scale[i[last]] + bias[i[last]]
+
+    return compute(x.shape, element, "layer_norm")

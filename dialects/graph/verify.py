@@ -1,0 +1,29 @@
+"""The graph dialect's verifier."""
+
+from mlir import ir
+
+from tilewright.dialects.graph import checks, constants
+from tilewright.dialects.graph.declare import OPS, expect
+from tilewright.dialects.graph.indexing import INDEX_DTYPES
+from tilewright.dialects.types import type_of
+
+
+def verify_graph_op(op: ir.Operation) -> None:
+    expect(op.parent.name == "func.func", f"{op.name} must stand directly in a function")
+    if op.name in constants.NAMES:
+        result = type_of(op.result)
+        expect(result.is_static, f"a constant needs a static shape, not {result}")
+        if op.name == "graph.constant":
+            found = op.attributes["value"].type
+            expect(found == op.result.type, f"the value is a {found}, but the result is a {op.result.type}")
+    elif op.name == "graph.require":
+        relation = checks.requirement_of(op).relation
+        expect(relation in ("==", "<="), f'the relation must be "==" or "<=", not "{relation}"')
+    elif op.name == "graph.check_indices":
+        expect(type_of(op.operands[0]).dtype in INDEX_DTYPES, "indices must be int32 or int64")
+        expect(len(checks.extents_of(op)) > 0, "graph.check_indices needs at least one extent")
+    else:
+        declared = OPS[op.name]
+        expected, _ = declared.infer(map(type_of, op.operands), declared.attributes_of(op))
+        found = type_of(op.result)
+        expect(found == expected, f"{op.name} gives {expected} here, not {found}")

@@ -1,0 +1,157 @@
+"""Ops that slide a window over a tensor: convolutions and pooling."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tilewright import symbolic as sym
+from tilewright.dialects.attributes import Int, Ints, Sizes
+from tilewright.dialects.graph.contraction import unpacked
+from tilewright.dialects.graph.declare import (
+    Kind,
+    declare,
+    expect,
+    expect_dtype,
+    require_at_most,
+    require_equal,
+)
+from tilewright.dialects.graph.movement import digits, read_padded
+from tilewright.dialects.graph.reduction import Reducer
+from tilewright.dialects.loop.analysis import flat_index
+from tilewright.dialects.loop.scalar import Scalar, constant, lowest
+from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, reduce_axis, reduce_max, reduce_sum
+from tilewright.symbolic import Dim, Expr, Shape, format_shape
+from tilewright.tensor_type import NUMBERS
+
+
+@dataclass
+class _Window:
+    """The geometry along some axes. `before` and `after` are padding."""
+
+    extents: Shape
+    sizes: Shape
+    strides: Sequence[int]
+    dilations: Sequence[int]
+    before: Shape
+    after: Shape
+
+    def __post_init__(self) -> None:
+        rows = self.extents, self.sizes, self.strides, self.dilations, self.before, self.after
+        count = len(self.extents)
+        expect(
+            all(len(row) == count for row in rows),
+            f"the window needs {count} sizes, strides, dilations and pads",
+        )
+        expect(
+            all(step > 0 for step in (*self.strides, *self.dilations)),
+            "strides and dilations must be positive",
+        )
+        problem = f"a window of {format_shape(self.sizes)} doesn't fit in {format_shape(self.extents)}"
+        positions = []
+        for extent, size, stride, dilation, before, after in zip(*rows, strict=True):
+            span = (size - 1) * dilation + 1
+            require_at_most(1, size, "a window can't be empty")
+            if (size, stride, before, after) != (1, 1, 0, 0):
+                require_at_most(span, before + extent + after, problem)
+            positions.append(sym.floordiv(before + extent + after - span, stride) + 1)
+        self.positions: Shape = tuple(positions)
+        self.offsets: Shape = tuple(0 if size == 1 else reduce_axis(size) for size in self.sizes)
+        self.axes: list[Expr] = [offset for offset in self.offsets if isinstance(offset, Expr)]
+
+    def source(self, position: Shape) -> Shape:
+        parts = zip(position, self.strides, self.offsets, self.dilations, self.before, strict=True)
+        return tuple(at * stride + k * dilation - before for at, stride, k, dilation, before in parts)
+
+
+@declare(Kind.ANCHOR)
+def conv(
+    x: Tensor, w: Tensor, *, strides: Ints, dilations: Ints, before: Sizes, after: Sizes, groups: Int
+) -> Tensor:
+    """x is (batch, channels, *space), and w is (filters, channels / groups, *window)."""
+    expect_dtype("conv", NUMBERS, x, w)
+    problem = f"can't convolve {format_shape(x.shape)} with {format_shape(w.shape)} in {groups} groups"
+    expect(x.rank == w.rank >= 3 and groups > 0, problem)
+    filters, depth = w.shape[:2]
+    require_equal(x.shape[1], depth * groups, problem)
+    require_equal(sym.mod(filters, groups), 0, problem)
+    window = _Window(x.shape[2:], w.shape[2:], strides, dilations, before, after)
+    c = reduce_axis(depth)
+
+    def element(n: Dim, f: Dim, *at: Dim) -> Reduction | Scalar:
+        channel = sym.floordiv(f, sym.floordiv(filters, groups)) * depth + c
+        value = read_padded(x, (n, channel, *window.source(at)), constant(0, x.dtype))
+        return reduce_sum(value * w[(f, c, *window.offsets)], [c, *window.axes])
+
+    return compute((x.shape[0], filters, *window.positions), element, "conv")
+
+
+@declare(Kind.ANCHOR)
+def conv_packed(
+    x: Tensor, panels: Tensor, *, window: Ints, strides: Ints, dilations: Ints, filters: Int
+) -> Tensor:
+    """A convolution as one matrix product a group, with no padding.
+
+    x is (batch, *space, channels). `panels` is the `pack` of (groups, window * channels / groups, filters),
+    with `filters` counted in one group. The result is (batch * positions, groups, filters).
+    """
+    expect_dtype("conv_packed", NUMBERS, x, panels)
+    problem = f"can't convolve {format_shape(x.shape)} with panels of {format_shape(panels.shape)}"
+    expect(x.rank >= 3 and panels.rank == 4, problem)
+    none = (0,) * (x.rank - 2)
+    geometry = _Window(x.shape[1:-1], window, strides, dilations, none, none)
+    w, groups = unpacked(panels, filters), panels.shape[0]
+    depth = sym.floordiv(x.shape[-1], groups)
+    require_equal(depth * groups, x.shape[-1], problem)
+    require_equal(depth * sym.product(window), w.shape[1], problem)
+    rows, c = (x.shape[0], *geometry.positions), reduce_axis(depth)
+
+    def element(row: Dim, group: Dim, f: Dim) -> Reduction | Scalar:
+        n, *at = digits(row, rows)
+        value = x[(n, *geometry.source(tuple(at)), group * depth + c)]
+        k = flat_index((*geometry.offsets, c), (*window, depth))
+        return reduce_sum(value * w[group, k, f], [*geometry.axes, c])
+
+    return compute((sym.product(rows), groups, filters), element, "conv")
+
+
+@declare(Kind.ANCHOR)
+def conv_depthwise(x: Tensor, w: Tensor, *, strides: Ints, dilations: Ints) -> Tensor:
+    """Each channel with its own filter, and no padding. x is (batch, *space, channels), w (*window, channels)."""
+    expect_dtype("conv_depthwise", NUMBERS, x, w)
+    problem = f"can't convolve {format_shape(x.shape)} with {format_shape(w.shape)} channel by channel"
+    expect(x.rank == w.rank + 1 >= 3, problem)
+    channels = require_equal(x.shape[-1], w.shape[-1], problem)
+    none = (0,) * (x.rank - 2)
+    window = _Window(x.shape[1:-1], w.shape[:-1], strides, dilations, none, none)
+
+    def element(*i: Dim) -> Reduction | Scalar:
+        return reduce_sum(
+            x[(i[0], *window.source(i[1:-1]), i[-1])] * w[(*window.offsets, i[-1])], window.axes
+        )
+
+    return compute((x.shape[0], *window.positions, channels), element, "conv")
+
+
+def _pool(x: Tensor, window: _Window, reducer: Reducer, fill: Scalar) -> Tensor:
+    return compute(
+        window.positions, lambda *i: reducer(read_padded(x, window.source(i), fill), window.axes), "pool"
+    )
+
+
+@declare(Kind.ANCHOR)
+def window_max(
+    x: Tensor, *, window: Ints, strides: Ints, dilations: Ints, before: Sizes, after: Sizes
+) -> Tensor:
+    """Max pooling in any layout: each attribute has an entry for every axis."""
+    expect_dtype("window_max", NUMBERS, x)
+    return _pool(x, _Window(x.shape, window, strides, dilations, before, after), reduce_max, lowest(x.dtype))
+
+
+@declare(Kind.ANCHOR)
+def window_sum(
+    x: Tensor, *, window: Ints, strides: Ints, dilations: Ints, before: Sizes, after: Sizes
+) -> Tensor:
+    """Sum pooling in any layout: each attribute has an entry for every axis."""
+    expect_dtype("window_sum", NUMBERS, x)
+    return _pool(
+        x, _Window(x.shape, window, strides, dilations, before, after), reduce_sum, constant(0, x.dtype)
+    )

@@ -1,0 +1,1 @@
+"""The loop dialect: a kernel as named blocks over spatial and reduction axes."""

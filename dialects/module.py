@@ -1,0 +1,127 @@
+"""`Module`, the program at every stage, and its text form."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from tilewright.dialects import weights
+from tilewright.dialects.attributes import INT
+from tilewright.dialects.context import mlir_context
+from tilewright.dialects.diagnostics import error_at, errors_at, mlir_errors
+from tilewright.dialects.functions import function_name
+from tilewright.dialects.graph import constants
+from tilewright.dialects.graph.verify import verify_graph_op
+from tilewright.dialects.loop.verify import verify_loop_op
+from tilewright.dialects.walk import nested, operations
+from tilewright.dialects.weights import Array
+from tilewright.errors import Error
+
+FORMAT_VERSION = 1
+_VERSION = "tw.version"
+_PRINTED_WEIGHT_BYTES = 1 << 20
+
+
+class Module:
+    """An MLIR module, with the weights that it names.
+
+    `str(module)` and `module.text()` give its text, and `tilewright.parse` reads that back.
+    """
+
+    def __init__(self, mlir: ir.Module | None = None):
+        with mlir_context():
+            self.mlir = ir.Module.create() if mlir is None else mlir
+            self.mlir.operation.attributes[_VERSION] = INT.encode(FORMAT_VERSION)
+        self.weights: dict[str, Array] = {}
+
+    def text(self, *, weights: bool | None = None, locations: bool = False) -> str:
+        """The textual IR. The weights' data follows it if asked for, or by default if it is under 1 MiB."""
+        with mlir_context():
+            text = str(self.mlir.operation.get_asm(enable_debug_info=locations))
+        return text + _weights_text(self.weights, weights)
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def copy(self) -> Module:
+        copy = Module()
+        with mlir_context():
+            for name, attribute in self.mlir.operation.attributes.items():
+                copy.mlir.operation.attributes[name] = attribute
+            for op in operations(self.mlir.body):
+                op.clone(ir.InsertionPoint(copy.mlir.body))
+        copy.weights = dict(self.weights)
+        return copy
+
+
+def _weights_text(data: dict[str, Array], wanted: bool | None) -> str:
+    size = sum(array.nbytes for array in data.values())
+    if not data:
+        return ""
+    if wanted or (wanted is None and size <= _PRINTED_WEIGHT_BYTES):
+        return weights.format_section(data)
+    return f"// {size:,} bytes of weights are left out; module.text(weights=True) includes them.\n"
+
+
+def functions(module: Module) -> dict[str, ir.Operation]:
+    """The functions that have a body, by name. The handles die with the next pass: don't keep them."""
+    found = [op for op in operations(module.mlir.body) if op.name == "func.func"]
+    return {function_name(op): op for op in found if len(op.regions[0].blocks)}
+
+
+def parse(text: str, name: str = "<text>") -> Module:
+    """Read and verify textual IR. Errors call it by `name`."""
+    if not isinstance(text, str):
+        raise Error(f"parse takes the IR as a str, not {type(text).__name__}")
+    text, data = weights.split_section(text.removeprefix("\ufeff"))
+    with mlir_context():
+        with mlir_errors():
+            mlir = _parse_named(text, name)
+        _check_version(mlir.operation)
+        module = Module(mlir)
+        verify(module)
+        for key in constants.weight_keys(mlir.operation):
+            if (array := data.get(key, weights.find_alive(key))) is not None:
+                module.weights[key] = array
+    return module
+
+
+def _parse_named(text: str, name: str) -> ir.Module:
+    # MLIR calls every parsed string "-".
+    try:
+        module = ir.Module.parse(text.encode(errors="replace"))
+    except ir.MLIRError as error:
+        for diagnostic in error.error_diagnostics[:1]:
+            raise error_at(_renamed(diagnostic.location, name), diagnostic.message) from None
+        raise
+    for op in nested(module.operation):
+        op.location = _renamed(op.location, name)
+    return module
+
+
+def _renamed(location: ir.Location, name: str) -> ir.Location:
+    if location.is_a_file() and location.filename == "-":
+        return ir.Location.file(name, location.start_line, location.start_col)
+    return location
+
+
+def _check_version(module: ir.Operation) -> None:
+    with errors_at(module.location):
+        version = INT.decode(module.attributes[_VERSION]) if _VERSION in module.attributes else 1
+        if not 1 <= version <= FORMAT_VERSION:
+            raise Error(f"this IR has format version {version}; upgrade Tilewright to read it")
+
+
+def verify(module: Module) -> None:
+    """Check what MLIR's verifier can't: shape rules, attribute contents and the structure of blocks."""
+    with mlir_errors():
+        module.mlir.operation.verify()
+    for op in nested(module.mlir.operation):
+        dialect = op.name.partition(".")[0]
+        if dialect in ("graph", "loop"):
+            with errors_at(op.location):
+                (verify_graph_op if dialect == "graph" else verify_loop_op)(op)
+
+
+def drop_unused_weights(module: Module) -> None:
+    keys = constants.weight_keys(module.mlir.operation)
+    module.weights = {key: module.weights[key] for key in keys if key in module.weights}

@@ -1,0 +1,93 @@
+"""Small helpers for making and finding ops of any dialect."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from mlir import ir
+
+
+def create(name: str, result: ir.Type | None, operands: Sequence[ir.Value] = (), **attributes: Any) -> Any:
+    """Make an op at the insertion point. Return its result, or the op if it has none."""
+    op = ir.Operation.create(name, [] if result is None else [result], list(operands), attributes)
+    return op.operation if result is None else op.result
+
+
+def constant(element: ir.Type, value: float) -> ir.Value:
+    """A scalar, or a vector with `value` in every lane."""
+    scalar = element.element_type if isinstance(element, ir.VectorType) else element
+    if isinstance(scalar, ir.FloatType):
+        attribute = ir.FloatAttr.get(scalar, float(value))
+    else:
+        # MLIR takes the two's complement pattern, which a large unsigned value has to be folded into.
+        bits = scalar.width if isinstance(scalar, ir.IntegerType) else 64
+        half = 1 << (bits - 1)
+        attribute = ir.IntegerAttr.get(scalar, (int(value) + half) % (2 * half) - half)
+    if scalar is not element:
+        attribute = ir.DenseElementsAttr.get_splat(element, attribute)
+    return create("arith.constant", element, value=attribute)
+
+
+def body(op: ir.Operation, region: int = 0) -> ir.Block:
+    return op.regions[region].blocks[0]
+
+
+def operations(block: ir.Block) -> list[ir.Operation]:
+    """A snapshot, so that the caller may insert and erase while it iterates."""
+    return [op.operation for op in block.operations]
+
+
+def terminator(block: ir.Block) -> ir.Operation:
+    return block.operations[len(block.operations) - 1].operation
+
+
+def nested(root: ir.Operation, *names: str) -> list[ir.Operation]:
+    """The ops under `root`, itself included, outer ones first. With names, only ops of those names."""
+    found = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if not names or op.name in names:
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
+def ancestors(op: ir.Operation) -> Iterator[ir.Operation]:
+    while (op := op.parent) is not None:
+        yield op
+
+
+def producer(value: ir.Value) -> ir.Operation | None:
+    """The op that defines `value`, or None for a block's argument."""
+    owner = value.owner
+    return None if isinstance(owner, ir.Block) else owner.operation
+
+
+def users(value: ir.Value) -> list[ir.Operation]:
+    return [use.owner.operation for use in value.uses]
+
+
+def is_unused(op: ir.Operation) -> bool:
+    return all(next(iter(result.uses), None) is None for result in op.results)
+
+
+def replace(op: ir.Operation, value: ir.Value) -> None:
+    op.result.replace_all_uses_with(value)
+    op.erase()
+
+
+def clone(op: ir.Operation, mapping: dict[ir.Value, ir.Value]) -> ir.Operation:
+    """Copy `op` to the insertion point, reading mapped values, and add its results to the mapping."""
+    copy = op.clone().operation
+    for inner in nested(copy) if len(copy.regions) else [copy]:
+        for position, operand in enumerate(inner.operands):
+            if operand in mapping:
+                inner.operands[position] = mapping[operand]
+    mapping.update(zip(op.results, copy.results, strict=True))
+    return copy
+
+
+def erase_body(block: ir.Block) -> None:
+    for op in reversed(operations(block)):
+        op.erase()

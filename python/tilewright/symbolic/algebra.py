@@ -1,0 +1,150 @@
+"""Division, remainder, minimum and maximum, each simplified as far as bounds allow.
+
+Division rounds down. A divisor that turns out to be 0 counts as 1, here and in generated code: it
+comes from the size of an empty tensor, where no element is ever addressed.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Literal
+
+from tilewright.symbolic.bounds import prove_less, prove_nonnegative
+from tilewright.symbolic.expr import (
+    Atom,
+    Dim,
+    Expr,
+    atoms,
+    factor_out,
+    product,
+    sole_atom,
+    sort_key,
+    terms,
+)
+
+
+@lru_cache(maxsize=1 << 14)
+def floordiv(a: Dim, b: Dim) -> Dim:
+    if isinstance(b, int):
+        if isinstance(a, int):
+            return a // (b or 1)
+        if b <= 0:
+            return floordiv(-a, -b) if b else a
+    quotient, rest = _divide(a, b)
+    if _is_remainder(rest, b):
+        return quotient
+    if not isinstance(b, int):
+        quotient, rest = 0, a
+    elif (common := math.gcd(b, *(c for monomial, c in terms(rest) if monomial))) > 1:
+        return quotient + floordiv(_divide(rest, common)[0], b // common)
+    inner = sole_atom(rest)
+    if inner is not None and inner.kind == "//" and all(map(prove_nonnegative, (inner.args[1], b))):
+        return quotient + floordiv(inner.args[0], inner.args[1] * b)
+    return quotient + Atom("//", (rest, b)).expr
+
+
+def ceildiv(a: Dim, b: Dim) -> Dim:
+    return floordiv(a + b - 1, b)
+
+
+@lru_cache(maxsize=1 << 14)
+def mod(a: Dim, b: Dim) -> Dim:
+    if isinstance(b, int):
+        if isinstance(a, int):
+            return a % (b or 1)
+        if b <= 0:
+            return -mod(-a, -b) if b else 0
+    _, rest = _divide(a, b)
+    if _is_remainder(rest, b):
+        return rest
+    return Atom("%", (rest if isinstance(b, int) else a, b)).expr
+
+
+def _is_remainder(rest: Dim, divisor: Dim) -> bool:
+    return rest == 0 or (prove_nonnegative(rest) and prove_less(rest, divisor))
+
+
+def _divide(a: Dim, b: Dim) -> tuple[Dim, Dim]:
+    """Long division by b's leading term: (q, r) with a == q*b + r."""
+    leading, scale = terms(b)[0]
+    needed = Counter(leading)
+    quotient: Dim = 0
+    while True:
+        for monomial, coefficient in terms(a):
+            exact = coefficient % scale == 0 and needed <= Counter(monomial)
+            if exact or (not monomial and not leading and coefficient // scale):
+                step = coefficient // scale * product(x.expr for x in (Counter(monomial) - needed).elements())
+                quotient, a = quotient + step, a - step * b
+                break
+        else:
+            return quotient, a
+
+
+def minimum(*values: Dim) -> Dim:
+    return _extreme("min", values)
+
+
+def maximum(*values: Dim) -> Dim:
+    return _extreme("max", values)
+
+
+@lru_cache(maxsize=1 << 14)
+def _extreme(kind: Literal["min", "max"], values: tuple[Dim, ...]) -> Dim:
+    sign = 1 if kind == "min" else -1
+    kept: list[Dim] = []
+    for value in sorted({case for value in values for case in _cases(kind, value)}, key=sort_key):
+        if not any(prove_nonnegative(sign * (value - other)) for other in kept):
+            kept = [other for other in kept if not prove_nonnegative(sign * (other - value))] + [value]
+    return kept[0] if len(kept) == 1 else Atom(kind, tuple(kept)).expr
+
+
+def _cases(kind: str, value: Dim) -> list[Dim]:
+    """Flatten: min(a, b) + c has the cases a + c and b + c."""
+    nested = [atom for atom in atoms(value) if atom.kind == kind]
+    if len(nested) == 1:
+        slope, rest = factor_out(value, nested[0])
+        if isinstance(slope, int) and slope > 0:
+            return [slope * argument + rest for argument in nested[0].args]
+    return [value]
+
+
+def recombine(value: Dim) -> Dim:
+    """Undo the splitting of an index into digits: b*(a // b) + a % b becomes a."""
+    for atom in sorted(atoms(value), key=lambda atom: atom.key):
+        if atom.kind == "%":
+            a, b = atom.args
+            slope, rest = factor_out(value, atom)
+            candidate = slope * (a - b * floordiv(a, b)) + rest
+            if _divisions(candidate) < _divisions(value):
+                return recombine(candidate)
+    return value
+
+
+def _divisions(value: Dim) -> int:
+    return sum(1 + sum(map(_divisions, atom.args)) for atom in atoms(value) if atom.kind in ("//", "%"))
+
+
+_OPERATORS: dict[str, Callable[..., Dim]] = {"//": floordiv, "%": mod, "min": minimum, "max": maximum}
+
+
+def substitute(value: Dim, replacements: Mapping[Expr, Dim]) -> Dim:
+    """Replace symbols, variables or unknowns, and simplify again."""
+
+    def replace(atom: Atom) -> Dim:
+        if atom.is_leaf:
+            return replacements.get(atom.expr, atom.expr)
+        return _OPERATORS[atom.kind](*(substitute(argument, replacements) for argument in atom.args))
+
+    total: Dim = 0
+    for monomial, coefficient in terms(value):
+        total = total + coefficient * product(map(replace, monomial))
+    return total
+
+
+def evaluate(value: Dim, sizes: Mapping[str, int]) -> int:
+    """The value of an expression of symbols alone, all of which `sizes` gives."""
+    result = substitute(value, {Atom("symbol", name=name).expr: size for name, size in sizes.items()})
+    if not isinstance(result, int):
+        raise KeyError(f"no size for a symbol of {result}")
+    return result

@@ -1,0 +1,69 @@
+"""The type of a tensor, as the compiler and the runtime both see it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tilewright.errors import Error
+from tilewright.symbolic import Dim, Shape, format_shape, product
+
+FLOATS = ("float32", "float64")
+SIGNED = ("int8", "int16", "int32", "int64")
+UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
+INTEGERS = SIGNED + UNSIGNED
+NUMBERS = FLOATS + INTEGERS
+DTYPES = (*NUMBERS, "bool")
+
+# Far below 2**63, so that sums of sizes and offsets can't overflow.
+MAX_BYTES = 2**48
+
+
+def check_dtype(dtype: str) -> str:
+    if dtype not in DTYPES:
+        raise Error(f"the element type {dtype} is not supported; these are: {', '.join(DTYPES)}")
+    return dtype
+
+
+def itemsize(dtype: str) -> int:
+    return np.dtype(dtype).itemsize
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """A dense, row-major tensor whose dimensions are integers or symbolic expressions."""
+
+    shape: Shape
+    dtype: str
+
+    def __post_init__(self) -> None:
+        check_dtype(self.dtype)
+        static = [size for size in self.shape if isinstance(size, int)]
+        if any(size < 0 for size in static):
+            raise Error(f"the shape {format_shape(self.shape)} has a negative dimension")
+        if math.prod(max(size, 1) for size in static) * itemsize(self.dtype) > MAX_BYTES:
+            raise Error(f"{self} is larger than the limit of 2**48 bytes")
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        return product(self.shape)
+
+    @property
+    def nbytes(self) -> Dim:
+        return self.size * itemsize(self.dtype)
+
+    @property
+    def is_static(self) -> bool:
+        return all(isinstance(size, int) for size in self.shape)
+
+    @property
+    def static_shape(self) -> tuple[int, ...]:
+        assert self.is_static
+        return tuple(size for size in self.shape if isinstance(size, int))
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{format_shape(self.shape)}"

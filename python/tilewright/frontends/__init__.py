@@ -1,0 +1,1 @@
+"""Importers: other frameworks' models, as modules in the graph dialect."""

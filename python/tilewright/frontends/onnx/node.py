@@ -1,0 +1,134 @@
+"""A node, as its converter sees it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from mlir import ir
+from onnx import NodeProto, helper
+
+from tilewright.dialects.diagnostics import describe
+from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.module import Module
+from tilewright.dialects.weights import Array
+from tilewright.errors import Error
+from tilewright.frontends.contents import RunTimeOperandError, arguments_behind, contents
+from tilewright.frontends.folding import is_beyond_any_size
+from tilewright.frontends.onnx.schemas import Schema
+from tilewright.frontends.onnx.tensors import read_tensor
+from tilewright.frontends.values import Value, from_array, require_at_most
+from tilewright.symbolic import Dim, format_shape
+
+# Called with the node and then its inputs, None for one left out. Gives the outputs, or the first few.
+Converter: TypeAlias = Callable[..., Value | Sequence[Value]]
+
+
+@dataclass(frozen=True)
+class Destination:
+    """What all the nodes of a model share."""
+
+    module: Module
+    model_path: Path | None
+    input_names: Sequence[str]
+
+
+class Node:
+    """Attributes and compile-time inputs are read by name, since opsets move them from one to the other.
+
+    An attribute that is left out has ONNX's default. One that no converter reads is refused.
+    """
+
+    def __init__(self, proto: NodeProto, schema: Schema, inputs: Sequence[Value | None], into: Destination):
+        self.version, self.output_count = schema.version, len(proto.output)
+        self._outputs, self._into, self._defaults = list(proto.output), into, schema.defaults
+        self._attributes = {a.name: helper.get_attribute_value(a) for a in proto.attribute}
+        self._inputs = {schema.parameter(k).name: x for k, x in enumerate(inputs) if x is not None}
+        self.unread = set(self._attributes)
+
+    def has(self, name: str) -> bool:
+        return name in self._attributes or name in self._inputs
+
+    def wants_output(self, position: int) -> bool:
+        return any(self._outputs[position : position + 1])
+
+    def ignore(self, *names: str) -> None:
+        """Accept attributes that can't change the result."""
+        self.unread -= set(names)
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        """`default` is for opsets in which the op doesn't have the attribute."""
+        self.unread.discard(name)
+        return self._attributes.get(name, self._defaults.get(name, default))
+
+    def flag(self, name: str) -> bool:
+        return bool(self.attribute(name))
+
+    def real(self, name: str) -> float:
+        return float(self.attribute(name))
+
+    def choice(self, name: str, *options: str) -> str:
+        """A string attribute. The first option stands where the op doesn't have it."""
+        text: str = self.attribute(name, options[0].encode()).decode(errors="replace")
+        expect(text in options, f'{name} must be {" or ".join(filter(None, options))}, not "{text}"')
+        return text
+
+    def tensor(self, name: str) -> Value:
+        return self.constant(read_tensor(self.attribute(name), self._into.model_path))
+
+    def constant(self, array: Array) -> Value:
+        return from_array(array, self._into.module.weights)
+
+    def numbers(self, name: str) -> list[Any]:
+        """The `Dim`s or floats in an attribute, or in an input that must be known at compile time."""
+        if name not in self._inputs:
+            given = self.attribute(name, [])
+            return list(given) if isinstance(given, list) else [given]
+        value = self._inputs[name]
+        expect(value.rank <= 1, f"{name} must be a vector, not a tensor of shape {format_shape(value.shape)}")
+        if (elements := contents(value, self._into.module)) is None:
+            raise self._arrives_late(name, value)
+        return list(elements.flat)
+
+    def number(self, name: str) -> Any:
+        numbers = self.numbers(name)
+        expect(len(numbers) == 1, f"{name} must be one number, not {len(numbers)}")
+        return numbers[0]
+
+    def sizes(self, name: str) -> list[Dim]:
+        sizes: list[Dim] = self.numbers(name)
+        expect(not any(map(is_beyond_any_size, sizes)), f"{name} has a value that is too large: {sizes}")
+        return sizes
+
+    def shape(self, name: str) -> list[Dim]:
+        """Sizes, none of which may be negative."""
+        sizes = self.sizes(name)
+        for size in sizes:
+            require_at_most(0, size, f"{name} can't have a negative value, as {sizes} does")
+        return sizes
+
+    def integers(self, name: str) -> list[int]:
+        return [static(size, name) for size in self.sizes(name)]
+
+    def integer(self, name: str) -> int:
+        self.number(name)
+        return self.integers(name)[0]
+
+    def _arrives_late(self, name: str, value: Value) -> Error:
+        inputs = tuple(self._into.input_names[k] for k in arguments_behind(value.mlir))
+        problem = f'the operand "{name}" must be known at compile time, but'
+        if not inputs:
+            return Error(
+                f"{problem} depends on symbolic sizes in a way that can't be folded: fix them with dims"
+            )
+        names = " and ".join(f'"{name}"' for name in inputs)
+        reason = f"{problem} depends on the data in {names}: make it a constant of the model"
+        error = RunTimeOperandError(describe(ir.Location.current), reason)
+        error.inputs = inputs
+        return error
+
+
+def static(size: Dim, name: str) -> int:
+    if not isinstance(size, int):
+        raise Error(f"{name} must be known at compile time, but is {size}: fix that with dims")
+    return size

@@ -1,0 +1,66 @@
+"""Activation functions, softmax among them."""
+
+from tilewright.dialects.graph import elementwise, reduction
+from tilewright.dialects.graph.declare import GraphOp
+from tilewright.frontends.arrays import as_matrix, axis_of, clip, expect_broadcasts_to, where
+from tilewright.frontends.onnx.node import Converter, Node
+from tilewright.frontends.onnx.ops.elementwise import direct
+from tilewright.frontends.values import Value, apply
+
+
+def _gelu(node: Node, x: Value) -> Value:
+    exact = node.choice("approximate", "none", "tanh") == "none"
+    return apply(elementwise.gelu if exact else elementwise.gelu_tanh, x)
+
+
+def _prelu(node: Node, x: Value, slope: Value) -> Value:
+    expect_broadcasts_to(slope, x.shape)
+    return where(x < 0, x * slope, x)
+
+
+def _elu(node: Node, x: Value) -> Value:
+    return where(x < 0, (apply(elementwise.exp, x) - 1) * node.real("alpha"), x)
+
+
+def _celu(node: Node, x: Value) -> Value:
+    alpha = node.real("alpha")
+    return where(x < 0, (apply(elementwise.exp, x / alpha) - 1) * alpha, x)
+
+
+def _softplus(node: Node, x: Value) -> Value:
+    # log(1 + exp(x)) as written overflows.
+    tail = apply(elementwise.exp, -apply(elementwise.absolute, x))
+    return apply(elementwise.relu, x) + apply(elementwise.log, tail + 1)
+
+
+def _softmax(op: GraphOp) -> Converter:
+    def convert(node: Node, x: Value) -> Value:
+        axis = axis_of(node.integer("axis"), x.rank)
+        if node.version >= 13 or axis == x.rank - 1:
+            return apply(op, x, axis=axis)
+        # Before opset 13, all the axes from `axis` on count as one.
+        return apply(op, as_matrix(x, axis), axis=1).reshape(x.shape)
+
+    return convert
+
+
+CONVERTERS: dict[str, Converter] = {
+    "Celu": _celu,
+    "Elu": _elu,
+    "Gelu": _gelu,
+    "HardSigmoid": lambda node, x: clip(x * node.real("alpha") + node.real("beta"), 0, 1),
+    "HardSwish": lambda node, x: x * clip(x * (1 / 6) + 0.5, 0, 1),
+    "LeakyRelu": lambda node, x: where(x < 0, x * node.real("alpha"), x),
+    "LogSoftmax": _softmax(reduction.log_softmax),
+    "Mish": lambda node, x: x * apply(elementwise.tanh, _softplus(node, x)),
+    "PRelu": _prelu,
+    "Relu": direct(elementwise.relu),
+    "Selu": lambda node, x: _elu(node, x) * node.real("gamma"),
+    "Sigmoid": direct(elementwise.sigmoid),
+    "Softmax": _softmax(reduction.softmax),
+    "Softplus": _softplus,
+    "Softsign": lambda node, x: x / (apply(elementwise.absolute, x) + 1),
+    "Swish": lambda node, x: x * apply(elementwise.sigmoid, x * node.real("alpha")),
+    "Tanh": direct(elementwise.tanh),
+    "ThresholdedRelu": lambda node, x: where(x > node.real("alpha"), x, 0),
+}

@@ -1,0 +1,114 @@
+"""Arithmetic, comparisons, logic and casts."""
+
+import functools
+import math
+
+from tilewright.dialects.graph import elementwise
+from tilewright.dialects.graph.declare import GraphOp, expect
+from tilewright.frontends.arrays import clip, full, item, where
+from tilewright.frontends.onnx.node import Converter, Node
+from tilewright.frontends.onnx.tensors import dtype_of
+from tilewright.frontends.values import Value, apply
+from tilewright.tensor_type import FLOATS, SIGNED
+
+
+def direct(op: GraphOp) -> Converter:
+    return lambda node, *operands: apply(op, *operands)
+
+
+def _variadic(op: GraphOp) -> Converter:
+    return lambda node, *operands: functools.reduce(functools.partial(apply, op), operands)
+
+
+def _mean(node: Node, first: Value, *rest: Value) -> Value:
+    return sum(rest, first) / (1 + len(rest))
+
+
+def _mod(node: Node, a: Value, b: Value) -> Value:
+    return apply(elementwise.fmod if node.flag("fmod") else elementwise.remainder, a, b)
+
+
+def _pow(node: Node, base: Value, exponent: Value) -> Value:
+    dtype = base.dtype if base.dtype in FLOATS else "float64"
+    return apply(elementwise.power, base.astype(dtype), exponent.astype(dtype)).astype(base.dtype)
+
+
+def _sign(node: Node, x: Value) -> Value:
+    if x.dtype in FLOATS:
+        return where(x > 0, 1, where(x < 0, -1, x))
+    return clip(x, -1 if x.dtype in SIGNED else None, 1)
+
+
+def _clip(node: Node, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
+    if node.version < 11:
+        return clip(x, *(node.real(name) if node.has(name) else None for name in ("min", "max")))
+    return clip(x, low and item(low, "min"), high and item(high, "max"))
+
+
+def _is_inf(node: Node, x: Value) -> Value:
+    negative, positive = node.flag("detect_negative"), node.flag("detect_positive")
+    if negative and positive:
+        return apply(elementwise.equal, apply(elementwise.absolute, x), math.inf)
+    if negative or positive:
+        return apply(elementwise.equal, x, math.inf if positive else -math.inf)
+    return full(x.shape, False, "bool")
+
+
+def _cast(node: Node, x: Value, like: Value | None = None) -> Value:
+    # These only concern 8-bit floats.
+    node.ignore("saturate", "round_mode")
+    return x.astype(like.dtype if like else dtype_of(node.integer("to")))
+
+
+def _dropout(node: Node, x: Value, *_: Value | None) -> list[Value]:
+    if node.has("training_mode") and node.number("training_mode") != 0:
+        expect(node.has("ratio") and node.number("ratio") == 0, "Dropout in training mode is not supported")
+    node.ignore("ratio", "seed")
+    if not node.wants_output(1):
+        return [x]
+    return [x, full(x.shape, 1, "bool" if node.version >= 10 else x.dtype)]
+
+
+CONVERTERS: dict[str, Converter] = {
+    "Abs": direct(elementwise.absolute),
+    "Add": direct(elementwise.add),
+    "And": direct(elementwise.logical_and),
+    "Cast": _cast,
+    "CastLike": _cast,
+    "Ceil": direct(elementwise.ceil),
+    "Clip": _clip,
+    "Cos": direct(elementwise.cos),
+    "Div": direct(elementwise.divide),
+    "Dropout": _dropout,
+    "Equal": direct(elementwise.equal),
+    "Erf": direct(elementwise.erf),
+    "Exp": direct(elementwise.exp),
+    "Floor": direct(elementwise.floor),
+    "Greater": lambda node, a, b: a > b,
+    "GreaterOrEqual": lambda node, a, b: a >= b,
+    "Identity": lambda node, x: x,
+    "IsInf": _is_inf,
+    "IsNaN": direct(elementwise.isnan),
+    "Less": direct(elementwise.less),
+    "LessOrEqual": direct(elementwise.less_equal),
+    "Log": direct(elementwise.log),
+    "Max": _variadic(elementwise.maximum),
+    "Mean": _mean,
+    "Min": _variadic(elementwise.minimum),
+    "Mod": _mod,
+    "Mul": direct(elementwise.multiply),
+    "Neg": direct(elementwise.negative),
+    "Not": direct(elementwise.logical_not),
+    "Or": direct(elementwise.logical_or),
+    "Pow": _pow,
+    "Reciprocal": lambda node, x: 1 / x,
+    "Round": direct(elementwise.rint),
+    "Sign": _sign,
+    "Sin": direct(elementwise.sin),
+    "Sqrt": direct(elementwise.sqrt),
+    "Sub": direct(elementwise.subtract),
+    "Sum": _variadic(elementwise.add),
+    "Tan": lambda node, x: apply(elementwise.sin, x) / apply(elementwise.cos, x),
+    "Where": direct(elementwise.where),
+    "Xor": direct(elementwise.logical_xor),
+}

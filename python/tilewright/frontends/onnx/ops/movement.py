@@ -1,0 +1,119 @@
+"""Ops that reshape, reorder, repeat and join."""
+
+from tilewright import symbolic as sym
+from tilewright.dialects.graph import movement
+from tilewright.dialects.graph.declare import expect
+from tilewright.frontends.arrays import as_matrix, axes_of, axis_of, broadcast_to, concatenate, drop_axes
+from tilewright.frontends.onnx.node import Converter, Node
+from tilewright.frontends.values import Value, apply, require_at_most, require_equal
+from tilewright.symbolic import Dim, format_shape
+
+
+def _reshape(node: Node, x: Value, _: Value) -> Value:
+    shape = node.sizes("shape")
+    problem = f"can't reshape {format_shape(x.shape)} to {format_shape(shape)}"
+    if not node.flag("allowzero"):
+        expect(0 not in shape[x.rank :], f"{problem}: a 0 copies a size that isn't there")
+        shape = [x.shape[axis] if size == 0 else size for axis, size in enumerate(shape)]
+    given = [size for size in shape if size != -1]
+    for size in given:
+        require_at_most(0, size, problem)
+    if len(given) < len(shape):
+        expect(len(given) == len(shape) - 1 and 0 not in given, f"{problem}: the -1 could be any size")
+        rest, left_over = x.type.size // sym.product(given), x.type.size % sym.product(given)
+        expect(not sym.prove_less(0, left_over), problem)
+        shape[shape.index(-1)] = rest
+    return x.reshape(shape)
+
+
+def _flatten(node: Node, x: Value) -> Value:
+    axis = node.integer("axis")
+    return as_matrix(x, axis if axis == x.rank else axis_of(axis, x.rank))
+
+
+def _squeeze(node: Node, x: Value, *_: Value | None) -> Value:
+    axes = axes_of(node.integers("axes"), x.rank)
+    if not axes:
+        axes = [axis for axis, size in enumerate(x.shape) if size == 1]
+        # The rank is fixed at compile time, so a symbolic size must not turn out to be 1.
+        for size in x.shape:
+            if not isinstance(size, int):
+                require_at_most(2, size, f"can't tell whether to squeeze {size}: name the axes")
+    for axis in axes:
+        require_equal(x.shape[axis], 1, f"can't squeeze axis {axis} of {format_shape(x.shape)}")
+    return drop_axes(x, axes)
+
+
+def _unsqueeze(node: Node, x: Value, *_: Value) -> Value:
+    axes, shape = node.integers("axes"), list(x.shape)
+    for axis in sorted(axes_of(axes, x.rank + len(axes))):
+        shape.insert(axis, 1)
+    return x.reshape(shape)
+
+
+def _transpose(node: Node, x: Value) -> Value:
+    return apply(movement.transpose, x, axes=node.integers("perm") or range(x.rank)[::-1])
+
+
+def _expand(node: Node, x: Value, _: Value) -> Value:
+    wanted = node.shape("shape")
+    rank = max(x.rank, len(wanted))
+    pairs = zip(_with_rank(list(x.shape), rank), _with_rank(wanted, rank), strict=True)
+    return broadcast_to(x, [own if size == 1 else size for own, size in pairs])
+
+
+def _with_rank(shape: list[Dim], rank: int) -> list[Dim]:
+    return [1] * (rank - len(shape)) + shape
+
+
+def _tile(node: Node, x: Value, _: Value) -> Value:
+    repeats = node.shape("repeats")
+    expect(len(repeats) == x.rank, f"can't tile {format_shape(x.shape)} with {len(repeats)} repeats")
+    pairs = list(zip(repeats, x.shape, strict=True))
+    spaced = x.reshape([size for own in x.shape for size in (1, own)])
+    repeated = broadcast_to(spaced, [size for pair in pairs for size in pair])
+    return repeated.reshape([count * size for count, size in pairs])
+
+
+def _concat(node: Node, *values: Value) -> Value:
+    return concatenate(values, axis_of(node.integer("axis"), values[0].rank))
+
+
+def _block_size(node: Node, x: Value) -> int:
+    block = node.integer("blocksize")
+    expect(x.rank == 4 and block > 0, f"can't rearrange {format_shape(x.shape)} in blocks of {block}")
+    return block
+
+
+def _depth_to_space(node: Node, x: Value) -> Value:
+    block = _block_size(node, x)
+    batch, channels, height, width = x.shape
+    depth = channels // block**2
+    depth_last = node.choice("mode", "DCR", "CRD") == "DCR"
+    blocks = (block, block, depth) if depth_last else (depth, block, block)
+    order = (0, 3, 4, 1, 5, 2) if depth_last else (0, 1, 4, 2, 5, 3)
+    moved = apply(movement.transpose, x.reshape((batch, *blocks, height, width)), axes=order)
+    return moved.reshape((batch, depth, height * block, width * block))
+
+
+def _space_to_depth(node: Node, x: Value) -> Value:
+    block = _block_size(node, x)
+    batch, channels, height, width = x.shape
+    rows, columns = height // block, width // block
+    order = (0, 3, 5, 1, 2, 4) if node.choice("mode", "DCR", "CRD") == "DCR" else (0, 1, 3, 5, 2, 4)
+    moved = apply(movement.transpose, x.reshape((batch, channels, rows, block, columns, block)), axes=order)
+    return moved.reshape((batch, channels * block**2, rows, columns))
+
+
+CONVERTERS: dict[str, Converter] = {
+    "Concat": _concat,
+    "DepthToSpace": _depth_to_space,
+    "Expand": _expand,
+    "Flatten": _flatten,
+    "Reshape": _reshape,
+    "SpaceToDepth": _space_to_depth,
+    "Squeeze": _squeeze,
+    "Tile": _tile,
+    "Transpose": _transpose,
+    "Unsqueeze": _unsqueeze,
+}

@@ -1,0 +1,143 @@
+"""Normalisations."""
+
+from collections.abc import Sequence
+
+from tilewright import symbolic as sym
+from tilewright.dialects.graph import elementwise, reduction, window
+from tilewright.dialects.graph.declare import expect
+from tilewright.frontends.arrays import (
+    axis_of,
+    broadcast_to,
+    expect_broadcasts_to,
+    expect_rank,
+    full,
+    per_channel,
+    where,
+)
+from tilewright.frontends.onnx.node import Converter, Node
+from tilewright.frontends.onnx.ops.reduction import l1_norm, l2_norm, mean
+from tilewright.frontends.onnx.tensors import dtype_of
+from tilewright.frontends.values import Value, apply, require_equal
+
+
+def _batch_norm(node: Node, x: Value, *statistics: Value) -> Value:
+    expect(not node.flag("training_mode"), "BatchNormalization in training mode is not supported")
+    expect(node.attribute("spatial", 1) == 1, "BatchNormalization with spatial=0 is not supported")
+    node.ignore("momentum")
+    image = x.reshape((*x.shape, 1)) if x.rank == 1 else x
+    expect_rank(image, 2)
+    scale, bias, average, variance = (
+        per_channel(vector.astype(x.dtype), image, name)
+        for vector, name in zip(statistics, ("scale", "B", "mean", "var"), strict=True)
+    )
+    factor = scale / apply(elementwise.sqrt, variance + node.real("epsilon"))
+    return (image * factor + (bias - average * factor)).reshape(x.shape)
+
+
+def _root_mean_square(node: Node, x: Value, axes: Sequence[int]) -> Value:
+    return apply(elementwise.sqrt, mean(x * x, axes) + node.real("epsilon"))
+
+
+def _standardized(node: Node, x: Value, axes: Sequence[int]) -> Value:
+    centred = x - mean(x, axes)
+    return centred / _root_mean_square(node, centred, axes)
+
+
+def _widened(node: Node, x: Value) -> Value:
+    """`stash_type` is the least precision that the statistics may have."""
+    return x.astype("float64") if _stash_type(node) == "float64" else x
+
+
+def _stash_type(node: Node) -> str:
+    dtype = dtype_of(node.attribute("stash_type", 1))
+    expect(dtype in ("float32", "float64"), f"stash_type must be a float type, not {dtype}")
+    return dtype
+
+
+def _layer_norm(node: Node, x: Value, scale: Value, bias: Value | None = None) -> list[Value]:
+    axis, wide = axis_of(node.integer("axis"), x.rank), _widened(node, x)
+    inner, length = x.shape[axis:], sym.product(x.shape[axis:])
+
+    def normalize(*vectors: Value) -> Value:
+        flat = [broadcast_to(v.astype(wide.dtype), inner).reshape([length]) for v in vectors]
+        rows = wide.reshape((*x.shape[:axis], length))
+        result = apply(reduction.layer_norm, rows, *flat, epsilon=node.real("epsilon"))
+        return result.reshape(x.shape).astype(x.dtype)
+
+    bias = bias or full((), 0, x.dtype)
+    if max(scale.rank, bias.rank) <= len(inner):
+        y = normalize(scale, bias)
+    else:
+        expect_broadcasts_to(scale, x.shape)
+        expect_broadcasts_to(bias, x.shape)
+        y = normalize(full((), 1, x.dtype), full((), 0, x.dtype)) * scale + bias
+    if not (node.wants_output(1) or node.wants_output(2)):
+        return [y]
+    axes = range(axis, x.rank)
+    average = mean(wide, axes)
+    inverse_deviation = 1 / _root_mean_square(node, wide - average, axes)
+    return [y, average.astype(_stash_type(node)), inverse_deviation.astype(_stash_type(node))]
+
+
+def _rms_norm(node: Node, x: Value, scale: Value) -> Value:
+    axes, wide = range(axis_of(node.integer("axis"), x.rank), x.rank), _widened(node, x)
+    expect_broadcasts_to(scale, x.shape)
+    return (wide / _root_mean_square(node, wide, axes)).astype(scale.dtype) * scale
+
+
+def _instance_norm(node: Node, x: Value, scale: Value, bias: Value) -> Value:
+    expect_rank(x, 3)
+    y = _standardized(node, x, range(2, x.rank))
+    return y * per_channel(scale, x, "scale") + per_channel(bias, x, "B")
+
+
+def _group_norm(node: Node, x: Value, scale: Value, bias: Value) -> Value:
+    expect_rank(x, 2)
+    batch, channels, *space = x.shape
+    groups = node.integer("num_groups")
+    problem = f"can't divide {channels} channels into {groups} groups"
+    expect(groups > 0, problem)
+    require_equal(channels % groups, 0, problem)
+    grouped = _widened(node, x).reshape((batch, groups, channels // groups * sym.product(space)))
+    y = _standardized(node, grouped, [2]).astype(x.dtype)
+    # Before opset 21, the scale and the bias have an entry for each group, not for each channel.
+    y = y.reshape(x.shape) if node.version >= 21 else y
+    return (y * per_channel(scale, y, "scale") + per_channel(bias, y, "bias")).reshape(x.shape)
+
+
+def _lp_norm(node: Node, x: Value) -> Value:
+    order = node.integer("p")
+    expect(order in (1, 2), f"p must be 1 or 2, not {order}")
+    norm = (l1_norm if order == 1 else l2_norm)(x, [axis_of(node.integer("axis"), x.rank)])
+    return where(apply(elementwise.equal, norm, 0), 0, x / norm)
+
+
+def _local_response_norm(node: Node, x: Value) -> Value:
+    expect_rank(x, 2)
+    size = node.integer("size")
+
+    def on_channels(value: int, elsewhere: int) -> list[int]:
+        return [value if axis == 1 else elsewhere for axis in range(x.rank)]
+
+    squares = apply(
+        window.window_sum,
+        x * x,
+        window=on_channels(size, 1),
+        strides=[1] * x.rank,
+        dilations=[1] * x.rank,
+        before=on_channels((size - 1) // 2, 0),
+        after=on_channels(size // 2, 0),
+    )
+    base = squares * (node.real("alpha") / size) + node.real("bias")
+    return x / apply(elementwise.power, base, node.real("beta"))
+
+
+CONVERTERS: dict[str, Converter] = {
+    "BatchNormalization": _batch_norm,
+    "GroupNormalization": _group_norm,
+    "InstanceNormalization": _instance_norm,
+    "LRN": _local_response_norm,
+    "LayerNormalization": _layer_norm,
+    "LpNormalization": _lp_norm,
+    "RMSNormalization": _rms_norm,
+}

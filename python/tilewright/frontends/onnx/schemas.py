@@ -51,7 +51,7 @@ class Schema:
 @lru_cache(maxsize=1 << 10)
 def find_schema(op: str, opset: int) -> Schema:
     try:
-        schema = defs.get_schema(op, opset)
+        schema: Any = defs.get_schema(op, opset)
     except defs.SchemaError:
         raise Error(f"{op} is not part of opset {opset}, which the model declares") from None
     version, attributes = schema.since_version, schema.attributes
@@ -62,7 +62,7 @@ def find_schema(op: str, opset: int) -> Schema:
         tuple(map(_parameter, schema.inputs)),
         range(schema.min_input, schema.max_input + 1),
         range(schema.min_output, schema.max_output + 1),
-        {name: attribute.type.value for name, attribute in attributes.items()},
+        {name: int(attribute.type) for name, attribute in attributes.items()},
         tuple(name for name, attribute in attributes.items() if attribute.required),
         {
             name: helper.get_attribute_value(attribute.default_value)

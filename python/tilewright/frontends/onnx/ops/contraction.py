@@ -17,16 +17,21 @@ def _matmul(node: Node, a: Value, b: Value) -> Value:
 
 
 def _gemm(node: Node, a: Value, b: Value, c: Value | None = None) -> Value:
-    expect(
-        a.rank == b.rank == 2, f"Gemm needs matrices, not {format_shape(a.shape)} and {format_shape(b.shape)}"
-    )
-    a = apply(movement.transpose, a, axes=(1, 0)) if node.flag("transA") else a
-    b = apply(movement.transpose, b, axes=(1, 0)) if node.flag("transB") else b
-    product, beta = _scaled(apply(contraction.matmul, a, b), node.real("alpha")), node.real("beta")
+    # From opset 29 on, the left operand may have any rank.
+    fits = b.rank == 2 and (a.rank == 2 or node.version >= 29)
+    expect(fits, f"Gemm needs matrices, not {format_shape(a.shape)} and {format_shape(b.shape)}")
+    a = _transposed(a) if node.flag("transA") else a
+    b = _transposed(b) if node.flag("transB") else b
+    product, beta = _scaled(_matmul(node, a, b), node.real("alpha")), node.real("beta")
     if c is None or beta == 0:
         return product
     expect_broadcasts_to(c, product.shape)
     return product + _scaled(c, beta)
+
+
+def _transposed(x: Value) -> Value:
+    axes = range(x.rank)
+    return apply(movement.transpose, x, axes=[*axes[:-2], *reversed(axes[-2:])])
 
 
 def _scaled(x: Value, factor: float) -> Value:

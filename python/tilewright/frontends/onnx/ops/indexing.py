@@ -101,8 +101,10 @@ def _pad(node: Node, x: Value, _: Value | None = None, fill: Value | None = None
 
 
 def _pad_from_inside(x: Value, axis: int, before: Dim, after: Dim, mode: str) -> Value:
-    extent = x.shape[axis]
-    require_at_most(0, sym.minimum(before, after), f'negative pads are not supported in the mode "{mode}"')
+    # Negative pads crop first, so what they remove is not repeated either.
+    start = sym.maximum(-before, 0)
+    extent = x.shape[axis] - start - sym.maximum(-after, 0)
+    before, after = sym.maximum(before, 0), sym.maximum(after, 0)
     require_at_most(1, extent, f'can\'t pad an empty axis in the mode "{mode}"')
     index = positions(before + extent + after) - before
     if mode == "edge":
@@ -113,7 +115,7 @@ def _pad_from_inside(x: Value, axis: int, before: Dim, after: Dim, mode: str) ->
         period = sym.maximum(2 * (extent - 1), 1)
         phase = apply(elementwise.remainder, index, period)
         index = apply(elementwise.minimum, phase, scalar(period, "int64") - phase)
-    return apply(indexing.take, x, index, axis=axis)
+    return apply(indexing.take, x, index + start, axis=axis)
 
 
 def _trilu(node: Node, x: Value, k: Value | None = None) -> Value:

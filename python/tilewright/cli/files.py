@@ -1,0 +1,34 @@
+"""Writing an output file whole or not at all."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from tilewright.errors import Error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only if the block ends well."""
+    if path.exists() and not path.is_file():
+        # A pipe or a device can't be replaced, and has nothing to lose.
+        with path.open("wb") as stream:
+            yield stream
+        return
+    target = path.resolve()
+    draft = target.with_name(f".tilewright-{secrets.token_hex(8)}")
+    try:
+        file = draft.open("xb")
+    except OSError as error:
+        raise Error(f"{path}: can't write it: {error.strerror}") from None
+    try:
+        with file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,68 @@
+"""Arrays on the command line: read from files, saved to files, and described in a line."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from tokenize import TokenError
+from typing import BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from tilewright.errors import Error
+from tilewright.runtime.signature import Array
+from tilewright.symbolic import format_shape
+
+_MOST_LISTED = 4
+
+
+def load(path: Path) -> Array:
+    with path.open("rb") as file:
+        try:
+            return np.asarray(npy.read_array(file, allow_pickle=False))
+        except (ValueError, OverflowError, SyntaxError, TokenError, TypeError):
+            raise Error(
+                f"{path}: not a .npy file of numbers, or a damaged one; numpy.save writes one"
+            ) from None
+
+
+def expect_room(path: Path, names: Sequence[str]) -> None:
+    """Refuse a file name whose format can't hold these outputs."""
+    if len(names) != 1 and path.suffix != ".npz":
+        raise Error(f"{path}: the model has {len(names)} outputs, so name a .npz file")
+
+
+def save(file: BinaryIO, path: Path, outputs: Sequence[tuple[str, Array]]) -> None:
+    """Write to `file` in the format that `path` names."""
+    if path.suffix != ".npz":
+        npy.write_array(file, outputs[0][1])
+        return
+    # numpy.savez takes names as keywords, and so can't save an output named "file".
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in outputs:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                npy.write_array(member, array)
+
+
+def describe_type(array: Array) -> str:
+    return f"{array.dtype.name}{format_shape(array.shape)}"
+
+
+def summarise(array: Array) -> str:
+    if array.size <= _MOST_LISTED:
+        return f"[{', '.join(map(_format_number, array.flat))}]"
+    if array.dtype == np.bool_:
+        return f"{np.count_nonzero(array):,} of {array.size:,} true"
+    finite = array[np.isfinite(array)]
+    parts = []
+    if finite.size:
+        with np.errstate(over="ignore", invalid="ignore"):
+            figures = {"min": finite.min(), "mean": finite.mean(dtype=np.float64), "max": finite.max()}
+        parts += [f"{name} {_format_number(value)}" for name, value in figures.items()]
+    if finite.size < array.size:
+        parts.append(f"{array.size - finite.size:,} NaN or infinite")
+    return ", ".join(parts)
+
+
+def _format_number(value: np.generic) -> str:
+    return f"{value:.4g}" if isinstance(value, np.floating) else str(value)

@@ -1,0 +1,102 @@
+"""What `tilewright run` and `tilewright bench` do once their flags are read."""
+
+import contextlib
+import statistics
+import time
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import TypeVar
+
+from tilewright.cli import arrays, reference
+from tilewright.cli.files import replacing
+from tilewright.cli.inputs import make_inputs
+from tilewright.cli.model import Model, load_model
+from tilewright.cli.progress import progress_bar
+from tilewright.cli.terminal import say
+from tilewright.cli.timing import format_seconds, time_calls
+from tilewright.compiler import compile
+from tilewright.errors import Error
+from tilewright.runtime.executable import Executable
+from tilewright.runtime.signature import Array
+
+_RUN_SECONDS = 0.3
+_WARM_UP_SECONDS = 0.5
+_BENCH_SECONDS = 3.0
+_FEWEST_BENCH_CALLS = 5
+
+_Value = TypeVar("_Value")
+
+
+def run(arguments: Namespace) -> int:
+    model, inputs = _load(arguments)
+    # Refuse what can be refused before the wait for the compiler.
+    if arguments.check and model.onnx is None:
+        raise Error(f"{model.name}: --check needs an ONNX model, and this is textual IR")
+    if arguments.output:
+        arrays.expect_room(arguments.output, model.output_names)
+    with replacing(arguments.output) if arguments.output else contextlib.nullcontext() as file:
+        executable = _compile(model, arguments)
+        results = executable(**inputs)
+        outputs = list(
+            zip(model.output_names, results if isinstance(results, tuple) else [results], strict=True)
+        )
+        if file is not None:
+            arrays.save(file, arguments.output, outputs)
+    for name, array in outputs:
+        say(f"output   {name}: {arrays.describe_type(array)}  {arrays.summarise(array)}")
+    say(f"time     {_describe_median(time_calls(lambda: executable(**inputs), _RUN_SECONDS))}")
+    if arguments.check and model.onnx is not None:
+        say(f"check    {reference.check(model.onnx, inputs, outputs)}")
+    return 0
+
+
+def bench(arguments: Namespace) -> int:
+    model, inputs = _load(arguments)
+    executable = _compile(model, arguments)
+    time_calls(lambda: executable(**inputs), _WARM_UP_SECONDS)
+    times = time_calls(lambda: executable(**inputs), _BENCH_SECONDS, _FEWEST_BENCH_CALLS)
+    deciles = statistics.quantiles(times, n=10, method="inclusive")
+    fastest, low, high = map(format_seconds, (min(times), deciles[0], deciles[-1]))
+    say(f"time     {_describe_median(times)}")
+    say(f"spread   {low} to {high} (10th to 90th percentile), fastest {fastest}")
+    return 0
+
+
+def _load(arguments: Namespace) -> tuple[Model, dict[str, Array]]:
+    dims, files = _by_name(arguments.dims, "--dim"), _by_name(arguments.inputs, "--input")
+    given = {name: arrays.load(path) for name, path in files.items()}
+    model = load_model(arguments.model, dims)
+    inputs, defaults = make_inputs(model.inputs, given, model.sizes)
+    say(f"model    {model.name}")
+    if defaults:
+        sizes = ", ".join(f"{name}={size}" for name, size in defaults.items())
+        say(f"sizes    {sizes} by default; --dim NAME=N sets one")
+    for name, array in inputs.items():
+        say(f"input    {name}: {arrays.describe_type(array)}  {files.get(name, 'random')}")
+    return model, inputs
+
+
+def _compile(model: Model, arguments: Namespace) -> Executable:
+    start = time.perf_counter()
+    with progress_bar() as progress:
+        executable = compile(model.module, arguments.target, arguments.threads, progress=progress)
+    seconds = model.load_seconds + time.perf_counter() - start
+    threads = _count(executable.threads, "thread")
+    say(f"compile  {format_seconds(seconds)}, for {arguments.target} with {threads}")
+    return executable
+
+
+def _by_name(pairs: Sequence[tuple[str, _Value]], flag: str) -> dict[str, _Value]:
+    values: dict[str, _Value] = {}
+    for name, value in pairs:
+        if values.setdefault(name, value) != value:
+            raise Error(f'{flag} gives "{name}" twice: {values[name]} and {value}')
+    return values
+
+
+def _describe_median(times: Sequence[float]) -> str:
+    return f"{format_seconds(statistics.median(times))}, the median of {_count(len(times), 'call')}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

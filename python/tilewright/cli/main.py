@@ -1,0 +1,100 @@
+"""`tilewright`: compiles a model, then runs or times it."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from tilewright.cli.terminal import Parser, exit_status, say
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return exit_status(lambda: _dispatch(argv))
+
+
+def _dispatch(argv: Sequence[str] | None) -> int:
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    # The imports are here so that --help doesn't wait for MLIR and ONNX.
+    if arguments.version:
+        from importlib.metadata import version
+
+        say(f"tilewright {version('tilewright')}")
+        return 0
+    if arguments.command is None:
+        parser.error("name a command: run or bench")
+    from tilewright.cli import commands
+
+    return {"run": commands.run, "bench": commands.bench}[arguments.command](arguments)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = Parser(prog="tilewright", description="Compile a model to native code.", allow_abbrev=False)
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
+
+    def add_command(name: str, summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        _add_model_arguments(command)
+        return command
+
+    run = add_command("run", "Compile a model, run it and summarise its outputs.")
+    run.add_argument(
+        "-o",
+        dest="output",
+        metavar="FILE",
+        type=Path,
+        help="save the outputs: .npy for one, .npz for any number",
+    )
+    run.add_argument(
+        "--check",
+        action="store_true",
+        help="compare with ONNX Runtime, or without it ONNX's reference evaluator; exit 1 on a mismatch",
+    )
+    add_command("bench", "Compile a model and time it for a few seconds.")
+    return parser
+
+
+def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model",
+        metavar="MODEL",
+        nargs="?",
+        type=Path,
+        help="an ONNX file or textual IR (default: a small built-in network)",
+    )
+    parser.add_argument("--target", default="cpu", help="cpu (this one, the default) or cpu:<LLVM CPU name>")
+    parser.add_argument(
+        "--threads", metavar="N", type=int, help="default: the CPUs that this process may use"
+    )
+    parser.add_argument(
+        "--dim",
+        dest="dims",
+        metavar="NAME=N",
+        type=_dimension,
+        action="append",
+        default=[],
+        help="fix a symbolic size (default: as in an --input, or else 1 for a batch axis and 32 for others)",
+    )
+    parser.add_argument(
+        "--input",
+        dest="inputs",
+        metavar="NAME=FILE",
+        type=_input_file,
+        action="append",
+        default=[],
+        help="read an input from a .npy file (default: seeded random, and 0 or 1 for integers)",
+    )
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not (name and size.isdecimal()):
+        raise argparse.ArgumentTypeError(f'expected a name and a size, as in batch=4, not "{text}"')
+    return name, int(size)
+
+
+def _input_file(text: str) -> tuple[str, Path]:
+    name, _, file = text.partition("=")
+    if not (name and file):
+        raise argparse.ArgumentTypeError(f'expected a name and a file, as in image=cat.npy, not "{text}"')
+    return name, Path(file)

@@ -101,11 +101,18 @@ class IndexReader:
             self._values.setdefault(atom, value)
 
     def value_of(self, leaf: Atom) -> ir.Value:
-        """The SSA value behind a leaf. A loop's counter has one only if it counts 0, 1, 2..."""
+        """The SSA value behind a leaf. For a loop's counter, that holds once the loop counts 0, 1, 2..."""
         return self._values[leaf]
 
     def emit(self, value: Dim) -> ir.Value:
         return IndexEmitter(self.value_of)(value)
+
+    def sees_into(self, op: ir.Operation) -> bool:
+        """Whether `op` is index arithmetic that `emit` can do without."""
+        if len(op.results) != 1 or not isinstance(op.result.type, ir.IndexType):
+            return False
+        atom = sym.sole_atom(self(op.result))
+        return atom is None or atom.payload is None or atom.payload != op.result
 
     def trip_count(self, loop: ir.Operation) -> Dim:
         start, stop, step = (self(operand) for operand in list(loop.operands)[:3])
@@ -125,6 +132,7 @@ class IndexReader:
                 return None
             trips = self.trip_count(loop)
             counter = 0 if trips == 1 else sym.variable(trips)
+            self._values.update(dict.fromkeys(sym.leaves(counter), value))
             return self(loop.operands[0]) + self(loop.operands[2]) * counter
         if op.name == "arith.constant":
             return int(op.attributes["value"].value)

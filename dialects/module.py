@@ -11,6 +11,7 @@ from tilewright.dialects.diagnostics import error_at, errors_at, mlir_errors
 from tilewright.dialects.functions import function_name
 from tilewright.dialects.graph import constants
 from tilewright.dialects.graph.verify import verify_graph_op
+from tilewright.dialects.loop.ops import is_lowered
 from tilewright.dialects.loop.verify import verify_loop_op
 from tilewright.dialects.walk import nested, operations
 from tilewright.dialects.weights import Array
@@ -66,6 +67,17 @@ def functions(module: Module) -> dict[str, ir.Operation]:
     """The functions that have a body, by name. The handles die with the next pass: don't keep them."""
     found = [op for op in operations(module.mlir.body) if op.name == "func.func"]
     return {function_name(op): op for op in found if len(op.regions[0].blocks)}
+
+
+def lowered_kernels(module: Module) -> list[ir.Operation]:
+    return [function for function in functions(module).values() if is_lowered(function)]
+
+
+def main_function(module: Module) -> ir.Operation:
+    found = functions(module)
+    if "main" not in found:
+        raise Error(f'the module needs a function named "main", and has {", ".join(found) or "none"}')
+    return found["main"]
 
 
 def parse(text: str, name: str = "<text>") -> Module:

@@ -5,6 +5,8 @@ from typing import Any
 
 from mlir import ir
 
+_ERASABLE = ("affine.", "arith.", "math.", "memref.", "vector.")
+
 
 def create(name: str, result: ir.Type | None, operands: Sequence[ir.Value] = (), **attributes: Any) -> Any:
     """Make an op at the insertion point. Return its result, or the op if it has none."""
@@ -91,3 +93,10 @@ def clone(op: ir.Operation, mapping: dict[ir.Value, ir.Value]) -> ir.Operation:
 def erase_body(block: ir.Block) -> None:
     for op in reversed(operations(block)):
         op.erase()
+
+
+def erase_unused_arithmetic(root: ir.Operation) -> None:
+    """Unlike canonicalization, this leaves all that is used as it is."""
+    for op in reversed(nested(root)):
+        if op.name.startswith(_ERASABLE) and len(op.results) and is_unused(op):
+            op.erase()

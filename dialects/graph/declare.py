@@ -102,7 +102,10 @@ def _infer(
     token = _obligations.set(obligations)
     try:
         placeholders = [Tensor(t, name) for t, name in zip(operands, op.operands, strict=True)]
-        return op.definition(*placeholders, **dict(attributes)).type, obligations
+        result = op.definition(*placeholders, **dict(attributes)).type
+        for size in result.shape:
+            require_at_most(0, size, f"{op.name} would give a negative size")
+        return result, obligations
     finally:
         _obligations.reset(token)
 

@@ -15,7 +15,7 @@ from mlir import ir
 
 from tilewright.dialects.attributes import DIMS, INT, STRING
 from tilewright.dialects.declare import OpSignature
-from tilewright.dialects.walk import body, create, nested, operations
+from tilewright.dialects.walk import ancestors, body, create, nested, operations
 from tilewright.symbolic import Shape
 
 SIGNATURES = (
@@ -32,6 +32,9 @@ BLOCK = "loop.block"
 INIT = "loop.init"
 KIND = "loop.kind"
 SYMBOLS = "loop.symbols"
+WORK = "loop.work"
+
+MAX_UNROLL = 64
 
 
 def end_block(value: ir.Value) -> None:
@@ -64,3 +67,7 @@ def loop_kind(op: ir.Operation) -> str:
 
 def marked_loops(root: ir.Operation, *kinds: str) -> list[ir.Operation]:
     return [loop for loop in nested(root, "scf.for") if loop_kind(loop) in kinds]
+
+
+def parallel_ancestors(op: ir.Operation) -> list[ir.Operation]:
+    return [loop for loop in ancestors(op) if loop_kind(loop) == "parallel"]

@@ -1,1 +1,58 @@
-"""Tilewright, a tensor compiler."""
+"""Tilewright, a tensor compiler on MLIR.
+
+import tilewright as tw
+model = tw.compile(tw.from_onnx("model.onnx"))
+y = model(x)
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tilewright.errors import Error, ScheduleError
+
+if TYPE_CHECKING:
+    from tilewright import loop, onnx_backend, passes
+    from tilewright.compiler import compile
+    from tilewright.dialects.module import Module, parse
+    from tilewright.frontends.onnx import from_onnx
+    from tilewright.runtime.executable import Executable
+    from tilewright.schedule.schedule import Schedule
+    from tilewright.schedule.trace import Trace
+
+__all__ = [
+    "Error",
+    "Executable",
+    "Module",
+    "Schedule",
+    "ScheduleError",
+    "Trace",
+    "compile",
+    "from_onnx",
+    "loop",
+    "onnx_backend",
+    "parse",
+    "passes",
+]
+
+# Names load on first use, so that running compiled code imports neither MLIR nor ONNX.
+_HOMES = {
+    "Executable": "runtime.executable",
+    "Module": "dialects.module",
+    "Schedule": "schedule.schedule",
+    "Trace": "schedule.trace",
+    "compile": "compiler",
+    "from_onnx": "frontends.onnx",
+    "parse": "dialects.module",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"tilewright.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"tilewright.{name}")
+    raise AttributeError(f"module 'tilewright' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

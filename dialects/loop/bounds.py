@@ -1,0 +1,57 @@
+"""Shows that the loads of a loop function that a user wrote stay inside their tensors."""
+
+from mlir import ir
+from mlir.dialects import arith
+
+from tilewright import symbolic as sym
+from tilewright.dialects.diagnostics import error_at
+from tilewright.dialects.indices import IndexReader
+from tilewright.dialects.loop.analysis import read_block
+from tilewright.dialects.walk import ancestors, body, nested, producer
+from tilewright.symbolic import Dim
+
+_Predicate = arith.CmpIPredicate
+# For `a predicate b`: the sign of a - b that it bounds, and by how much it is clear of 0.
+_MARGINS = {_Predicate.sge: (1, 0), _Predicate.sgt: (1, 1), _Predicate.sle: (-1, 0), _Predicate.slt: (-1, 1)}
+
+
+def check_bounds(function: ir.Operation) -> None:
+    for op in nested(function, "loop.block"):
+        block = read_block(op, reader := IndexReader())
+        if 0 in block.extents:
+            continue
+        for load, read in zip(nested(op, "loop.load"), block.reads, strict=True):
+            # The block runs, so none of its extents is 0.
+            facts = [0, *_guards(load, reader), *(extent - 1 for extent in block.extents)]
+            for axis, (index, size) in enumerate(zip(read.indices, read.type.shape, strict=True)):
+                if not all(
+                    any(sym.prove_nonnegative(m - fact) for fact in facts) for m in (index, size - 1 - index)
+                ):
+                    source = "an input" if read.block is None else f'block "{read.block}"'
+                    raise error_at(
+                        load.location,
+                        f'block "{block.name}" may read outside axis {axis} of {source}, {read.type}: '
+                        f"the index must be shown to lie in [0, {size})",
+                    )
+
+
+def _guards(load: ir.Operation, reader: IndexReader) -> list[Dim]:
+    """Expressions that are at least 0 wherever the load runs."""
+    facts, inner = [], load
+    for outer in ancestors(load):
+        if outer.name == "scf.if":
+            facts += _facts(outer.operands[0], inner.block == body(outer), reader)
+        inner = outer
+    return facts
+
+
+def _facts(condition: ir.Value, holds: bool, reader: IndexReader) -> list[Dim]:
+    op = producer(condition)
+    if op is not None and op.name == ("arith.andi" if holds else "arith.ori"):
+        return [fact for operand in op.operands for fact in _facts(operand, holds, reader)]
+    if op is None or op.name != "arith.cmpi" or not isinstance(op.operands[0].type, ir.IndexType):
+        return []
+    if (margin := _MARGINS.get(op.attributes["predicate"].value)) is None:
+        return []
+    slack = margin[0] * (reader(op.operands[0]) - reader(op.operands[1])) - margin[1]
+    return [slack if holds else -slack - 1]

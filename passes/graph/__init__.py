@@ -1,0 +1,1 @@
+"""Passes from graph ops to better graph ops."""

@@ -1,0 +1,66 @@
+"""Moves products and convolutions to the layouts that their fast kernels want.
+
+The conversions are ordinary ops. On weights they fold away; between layers `sink-views` cancels them.
+"""
+
+from functools import partial
+
+from mlir import ir
+
+from tilewright import symbolic as sym
+from tilewright.dialects.graph import constants, ops
+from tilewright.dialects.graph.contraction import matmul, matmul_packed, pack
+from tilewright.dialects.graph.movement import pad, reshape, transpose
+from tilewright.dialects.graph.window import conv, conv_depthwise, conv_packed
+from tilewright.dialects.module import Module
+from tilewright.dialects.types import type_of
+from tilewright.passes.graph.rewrite import Sweep, rewrite
+from tilewright.passes.registry import register
+from tilewright.targets import Target
+from tilewright.targets.tiles import tile_columns
+
+
+@register("choose-layouts")
+def choose_layouts(module: Module, target: Target) -> None:
+    """Put convolutions channels last, and pack the right operands of products in panels."""
+    rewrite(module, [([matmul], partial(_pack_matmul, target)), ([conv], partial(_pack_conv, target))])
+
+
+def _panels(target: Target, matrix: ir.Value) -> ir.Value:
+    tensor = type_of(matrix)
+    return pack(matrix, width=tile_columns(target, tensor.dtype, tensor.shape[-1]))
+
+
+def _pack_matmul(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
+    a, b = op.operands
+    left, right, result = type_of(a), type_of(b), type_of(op.result)
+    if right.shape[-1] == 1:
+        return None  # One column is contiguous as it is.
+    if all(size == 1 for size in right.shape[:-2]):
+        # All batches meet the same matrix, so their rows make one product.
+        a = reshape(a, shape=(sym.product(left.shape[:-1]), left.shape[-1]))
+        b = reshape(b, shape=right.shape[-2:])
+    return reshape(matmul_packed(a, _panels(target, b), columns=right.shape[-1]), shape=result.shape)
+
+
+def _pack_conv(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
+    x, w = op.operands
+    if not type_of(w).is_static or type_of(w).size == 0:
+        return None
+    attributes, result = ops.attributes(op), type_of(op.result)
+    filters, depth, *window = type_of(w).static_shape
+    groups, space = attributes["groups"], range(2, result.rank)
+    steps = {"strides": attributes["strides"], "dilations": attributes["dilations"]}
+
+    x = transpose(x, axes=(0, *space, 1))
+    before, after = ((0, *attributes[side], 0) for side in ("before", "after"))
+    x = pad(x, constants.scalar(0, result.dtype), before=before, after=after)
+    if depth == 1 and filters == groups:
+        y = conv_depthwise(x, reshape(transpose(w, axes=(*space, 1, 0)), shape=(*window, filters)), **steps)
+    else:
+        w = reshape(w, shape=(groups, filters // groups, depth, *window))
+        w = transpose(w, axes=(0, *(axis + 1 for axis in space), 2, 1))
+        w = reshape(w, shape=(groups, sym.product(window) * depth, filters // groups))
+        y = conv_packed(x, _panels(target, w), window=window, filters=filters // groups, **steps)
+        y = reshape(y, shape=(result.shape[0], *result.shape[2:], filters))
+    return transpose(y, axes=(0, result.rank - 1, *range(1, result.rank - 1)))

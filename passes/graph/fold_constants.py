@@ -1,0 +1,46 @@
+"""Constant folding. It compiles and runs the ops, so a folded value can't differ from a computed one."""
+
+from mlir import ir
+
+from tilewright.backend.evaluate import depends_on_sizes, evaluate_constants
+from tilewright.dialects.graph import constants, ops
+from tilewright.dialects.module import Module, functions
+from tilewright.dialects.types import type_of
+from tilewright.dialects.walk import body, operations, producer, users
+from tilewright.passes.graph.dce import eliminate_dead_code
+from tilewright.passes.registry import register
+from tilewright.symbolic import prove_less
+
+# An op that makes more than this, and more than its operands many times over, is cheaper to run than to keep.
+_SMALL_BYTES = 1 << 20
+_GROWTH = 64
+
+
+@register("fold-constants")
+def fold_constants(module: Module) -> None:
+    """Replace what depends only on constants by its value. This is also what packs the weights."""
+    eliminate_dead_code(module)
+    for function in functions(module).values():
+        known: dict[ir.Operation | None, bool] = {}
+        for op in operations(body(function)):
+            known[op] = constants.is_available(op, module.weights) or (
+                ops.declaration(op) is not None
+                and all(known.get(producer(operand)) for operand in op.operands)
+                and not depends_on_sizes(op)
+                and not _grows(op)
+            )
+        wanted = [
+            op.result
+            for op in operations(body(function))
+            if known[op] and op.name not in constants.NAMES and not all(map(known.get, users(op.result)))
+        ]
+        for value, array in zip(wanted, evaluate_constants(module, wanted), strict=True):
+            op = producer(value)
+            with ir.InsertionPoint(op), op.location:
+                value.replace_all_uses_with(constants.constant(array, module.weights))
+    eliminate_dead_code(module)
+
+
+def _grows(op: ir.Operation) -> bool:
+    read = sum(type_of(operand).nbytes for operand in op.operands)
+    return prove_less(_SMALL_BYTES + _GROWTH * read, type_of(op.result).nbytes)

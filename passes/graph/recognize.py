@@ -1,0 +1,155 @@
+"""Finds layer norm and GELU where an exporter has spelled them out. Run `simplify` and `graph-cse` first."""
+
+import math
+from collections.abc import Iterator
+
+from mlir import ir
+
+from tilewright.dialects.graph import constants, ops
+from tilewright.dialects.graph.elementwise import (
+    add,
+    divide,
+    erf,
+    gelu,
+    gelu_tanh,
+    multiply,
+    sqrt,
+    subtract,
+    tanh,
+)
+from tilewright.dialects.graph.movement import broadcast_to, reshape
+from tilewright.dialects.graph.reduction import layer_norm, reduce_mean
+from tilewright.dialects.module import Module
+from tilewright.dialects.types import type_of
+from tilewright.dialects.walk import users
+from tilewright.passes.graph.rewrite import Sweep, rewrite
+from tilewright.passes.registry import register
+
+_TANH_SCALE, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
+_PRODUCT_DEPTH = 4
+
+
+@register("recognize")
+def recognize(module: Module) -> None:
+    """Replace decomposed layer norms and GELUs by single ops."""
+    rewrite(module, [([divide], _layer_norm), ([multiply, add], _absorb_vector), ([multiply, divide], _gelu)])
+
+
+def _either_order(value: ir.Value) -> Iterator[tuple[ir.Value, ir.Value]]:
+    """The terms of a sum, both ways round."""
+    if (op := ops.produced_by(value, add)) is not None:
+        a, b = op.operands
+        yield from ((a, b), (b, a))
+
+
+def _factors(value: ir.Value, depth: int = 0) -> tuple[float, list[ir.Value]]:
+    """A product, however it is bracketed, as a number and the other factors. A shared value stays whole."""
+    if (number := constants.scalar_value(value)) is not None:
+        return number, []
+    op = ops.produced_by(value, multiply, divide)
+    if op is not None and (depth == 0 or (depth < _PRODUCT_DEPTH and len(users(value)) == 1)):
+        if ops.declaration(op) is multiply:
+            (a, left), (b, right) = (_factors(operand, depth + 1) for operand in op.operands)
+            return a * b, left + right
+        if ops.declaration(op) is divide and (divisor := constants.scalar_value(op.operands[1])):
+            number, rest = _factors(op.operands[0], depth + 1)
+            return number / divisor, rest
+    return 1, [value]
+
+
+def _is_product(value: ir.Value, number: float, factors: list[ir.Value]) -> bool:
+    found, rest = _factors(value)
+    return _is_close(found, number) and rest == factors
+
+
+def _is_close(found: float, expected: float) -> bool:
+    """Within the rounding of float32 constants."""
+    return math.isclose(found, expected, rel_tol=3e-7)
+
+
+def _one_plus(value: ir.Value) -> ir.Value | None:
+    return next((b for a, b in _either_order(value) if constants.scalar_value(a) == 1), None)
+
+
+def _gelu(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    """x * (1 + erf(x / sqrt(2))) / 2, or the same with tanh of a cubic."""
+    half, factors = _factors(op.result)
+    if half != 0.5 or len(factors) != 2:
+        return None
+    for x, gate in factors, factors[::-1]:
+        inner = _one_plus(gate)
+        curve = inner and ops.produced_by(inner, erf, tanh)
+        if curve is None:
+            continue
+        if ops.declaration(curve) is erf and _is_product(curve.operands[0], math.sqrt(0.5), [x]):
+            return gelu(x)
+        if ops.declaration(curve) is tanh and _is_gelu_cubic(curve.operands[0], x):
+            return gelu_tanh(x)
+    return None
+
+
+def _is_gelu_cubic(value: ir.Value, x: ir.Value) -> bool:
+    """scale * (x + c*x*x*x), or scale * x * (1 + c*x*x)."""
+    scale, factors = _factors(value)
+    others = [factor for factor in factors if factor != x]
+    if not _is_close(scale, _TANH_SCALE) or len(others) != 1:
+        return False
+    if len(factors) == 1:
+        return any(a == x and _is_product(b, _TANH_CUBIC, [x] * 3) for a, b in _either_order(others[0]))
+    square = _one_plus(others[0])
+    return len(factors) == 2 and square is not None and _is_product(square, _TANH_CUBIC, [x] * 2)
+
+
+def _mean_of(value: ir.Value) -> ir.Value | None:
+    """What `value` is the mean of, along the last axis."""
+    op = ops.produced_by(value, reduce_mean)
+    return (
+        op.operands[0]
+        if op is not None and ops.attributes(op)["axes"] == (type_of(value).rank - 1,)
+        else None
+    )
+
+
+def _layer_norm(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    """(x - mean(x)) / sqrt(mean((x - mean(x))**2) + epsilon)."""
+    centred, deviation = op.operands
+    difference, root = ops.produced_by(centred, subtract), ops.produced_by(deviation, sqrt)
+    if difference is None or root is None or _mean_of(difference.operands[1]) != difference.operands[0]:
+        return None
+    for variance, small in _either_order(root.operands[0]):
+        squares, epsilon = _mean_of(variance), constants.scalar_value(small)
+        if squares is not None and epsilon is not None and _is_product(squares, 1, [centred] * 2):
+            x = difference.operands[0]
+            tensor = type_of(x)
+            scale, bias = (
+                broadcast_to(constants.scalar(n, tensor.dtype), shape=tensor.shape[-1:]) for n in (1, 0)
+            )
+            return layer_norm(x, scale, bias, epsilon=epsilon)
+    return None
+
+
+def _is_filled_with(value: ir.Value, number: float) -> bool:
+    op = ops.produced_by(value, broadcast_to)
+    return op is not None and constants.scalar_value(op.operands[0]) == number
+
+
+def _absorb_vector(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    """The scale and then the bias that follow a bare layer norm."""
+    for normalised, vector in list(op.operands), list(op.operands)[::-1]:
+        norm = ops.produced_by(normalised, layer_norm)
+        if norm is None or len(users(normalised)) != 1:
+            continue
+        x, scale, bias = norm.operands
+        row = type_of(x).shape[-1:]
+        if (
+            type_of(vector).shape[-1:] != row
+            or type_of(vector).size != row[0]
+            or not _is_filled_with(bias, 0)
+        ):
+            continue
+        flat = vector if type_of(vector).rank == 1 else reshape(vector, shape=row)
+        if ops.declaration(op) is add:
+            return ops.rebuild(norm, x, scale, flat)
+        if _is_filled_with(scale, 1):
+            return ops.rebuild(norm, x, flat, bias)
+    return None

@@ -1,0 +1,92 @@
+"""Takes scheduled kernels from tensors to scalar loops over memory."""
+
+from mlir import ir
+from mlir.dialects import bufferization, linalg
+
+from tilewright.dialects.attributes import INT
+from tilewright.dialects.diagnostics import error_at
+from tilewright.dialects.functions import callee_name, function_name, input_types, result_types, set_signature
+from tilewright.dialects.indices import IndexEmitter
+from tilewright.dialects.module import Module, lowered_kernels
+from tilewright.dialects.types import storage_type, to_storage
+from tilewright.dialects.walk import body, create, nested, operations, producer, replace, terminator
+from tilewright.passes.kernel.buffers import flat_type, reshaped
+from tilewright.passes.manager import run_upstream
+from tilewright.passes.registry import register
+from tilewright.tensor_type import TensorType
+
+_CAST = "builtin.unrealized_conversion_cast"
+
+
+@register("bufferize-kernels")
+def bufferize_kernels(module: Module) -> None:
+    """Give kernels a buffer for each input and result, and turn their linalg ops into loops."""
+    root, kernels = module.mlir.operation, lowered_kernels(module)
+    for call in nested(root, "func.call"):
+        if callee_name(call) in map(function_name, kernels):
+            raise error_at(
+                call.location, "bufferize-kernels changes signatures, so it needs kernels with no caller"
+            )
+    for kernel in kernels:
+        if result_types(kernel):
+            with kernel.location:
+                _make_scratch_private(kernel)
+                _take_buffers(kernel)
+    run_upstream(root, "one-shot-bufferize", "canonicalize", "cse", "canonicalize")
+    for copy in nested(root, "memref.copy"):
+        # This would become a call into a runtime library that we don't have.
+        with ir.InsertionPoint(copy), copy.location:
+            linalg.copy(copy.operands[0], outs=[copy.operands[1]])
+        copy.erase()
+    run_upstream(root, "func.func(convert-linalg-to-loops,canonicalize,fold-memref-alias-ops,canonicalize)")
+
+
+def _make_scratch_private(kernel: ir.Operation) -> None:
+    """Bufferization takes loops to be serial, and would let their iterations share a buffer made outside."""
+    for empty in nested(kernel, "tensor.empty"):
+        for user, position in [(use.owner, use.operand_number) for use in empty.result.uses]:
+            user.operands[position] = empty.clone(ir.InsertionPoint(user)).result
+        empty.erase()
+
+
+def _take_buffers(kernel: ir.Operation) -> None:
+    entry, inputs, results = body(kernel), input_types(kernel), result_types(kernel)
+    symbols = {op.attributes["name"].value: op.result for op in nested(kernel, "loop.symbol")}
+    sizes = IndexEmitter(lambda atom: symbols[atom.name])
+    with ir.InsertionPoint(
+        next(op for op in operations(entry) if op.name not in ("loop.symbol", "arith.constant"))
+    ):
+        buffers = [_add_buffer(entry, tensor, sizes) for tensor in inputs + results]
+        tensors = [
+            bufferization.to_tensor(
+                to_storage(tensor), buffer, restrict=True, writable=position >= len(inputs)
+            )
+            for position, (tensor, buffer) in enumerate(zip(inputs + results, buffers, strict=True))
+        ]
+    for tensor in tensors[: len(inputs)]:
+        entry.arguments[0].replace_all_uses_with(tensor)
+        entry.erase_argument(0)
+    for op in nested(kernel, "loop.output"):
+        replace(op, tensors[len(inputs) + INT.decode(op.attributes["index"])])
+    end = terminator(entry)
+    with ir.InsertionPoint(end):
+        for value, buffer in zip(end.operands, buffers[len(inputs) :], strict=True):
+            bufferization.materialize_in_destination(None, _uncast(value), buffer, writable=True)
+        create("func.return", None)
+    end.erase()
+    for op in nested(kernel, _CAST):
+        replace(op, op.operands[0])
+    for key in "arg_attrs", "res_attrs":
+        if key in kernel.attributes:
+            del kernel.attributes[key]
+    set_signature(kernel, [])
+
+
+def _uncast(value: ir.Value) -> ir.Value:
+    op = producer(value)
+    return op.operands[0] if op is not None and op.name == _CAST else value
+
+
+def _add_buffer(entry: ir.Block, tensor: TensorType, sizes: IndexEmitter) -> ir.Value:
+    flat = entry.add_argument(flat_type(storage_type(tensor.dtype), None), ir.Location.current)
+    return reshaped(flat, tensor.shape, sizes)

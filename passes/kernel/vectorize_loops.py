@@ -1,0 +1,164 @@
+"""Turns the innermost loops that a schedule marked into vector code, whatever their extent.
+
+A short loop becomes one vector. A long one steps by the target's width, and ends with one narrower or
+masked vector. A reduction keeps a vector of partial results, and combines its lanes at the end.
+"""
+
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import arith, memref, scf, vector
+
+from tilewright import symbolic as sym
+from tilewright.dialects.indices import IndexReader, index_constant
+from tilewright.dialects.loop.arithmetic import fastmath
+from tilewright.dialects.loop.ops import KIND, marked_loops
+from tilewright.dialects.module import Module, lowered_kernels
+from tilewright.dialects.walk import body, constant, erase_unused_arithmetic, nested, producer, users
+from tilewright.passes.kernel.buffers import element_bytes
+from tilewright.passes.kernel.widen import LoopFacts, Widener, vector_of
+from tilewright.passes.registry import register
+from tilewright.symbolic import Dim
+from tilewright.targets import Target
+
+_SUPPORTED = ("arith.", "math.", "memref.load", "memref.store", "scf.if", "scf.yield")
+_MAX_VECTORS = 4
+
+# How each op that can accumulate combines lanes, and its identity, where that is not the running value.
+_COMBINERS = {
+    "arith.addf": (vector.CombiningKind.ADD, 0),
+    "arith.addi": (vector.CombiningKind.ADD, 0),
+    "arith.maximumf": (vector.CombiningKind.MAXIMUMF, None),
+    "arith.minimumf": (vector.CombiningKind.MINIMUMF, None),
+    "arith.maxsi": (vector.CombiningKind.MAXSI, None),
+    "arith.minsi": (vector.CombiningKind.MINSI, None),
+    "arith.maxui": (vector.CombiningKind.MAXUI, None),
+    "arith.minui": (vector.CombiningKind.MINUI, None),
+}
+
+
+@dataclass(frozen=True)
+class _Accumulation:
+    """`store(combine(load(place), term), place)`, where the place is the same in every iteration."""
+
+    load: ir.Operation
+    combine: ir.Operation
+    store: ir.Operation
+
+
+@register("vectorize-loops")
+def vectorize_loops(module: Module, target: Target) -> None:
+    """Vectorize marked loops, with vector tails and vector reductions."""
+    for kernel in lowered_kernels(module):
+        for loop in marked_loops(kernel, "vectorize"):
+            del loop.attributes[KIND]
+            with ir.InsertionPoint(loop), loop.location:
+                done = _vectorize(loop, target)
+            if done:
+                loop.erase()
+        erase_unused_arithmetic(kernel)
+
+
+def _vectorize(loop: ir.Operation, target: Target) -> bool:
+    inside, reader = nested(loop)[1:], IndexReader()
+    stores, extent = [op for op in inside if op.name == "memref.store"], reader.trip_count(loop)
+    counter = reader(body(loop).arguments[0])
+    if (
+        len(stores) != 1
+        or sym.sole_atom(counter) is None
+        or not all(op.name.startswith(_SUPPORTED) for op in inside)
+    ):
+        return False
+    facts, (value, _, offset) = LoopFacts(loop, reader), stores[0].operands
+    accumulation = None
+    if facts.stride(offset) == 0 and (accumulation := _find_accumulation(stores[0], reader)) is None:
+        return False
+    strips = _Strips(facts, accumulation)
+    width = target.vector_bytes // max(element_bytes(value.type), 4)
+    if (most := sym.interval(extent)[1]) <= _MAX_VECTORS * width:
+        strips.last(0, extent, int(most))
+    else:
+        # A second vector of partial results hides the latency of adding to the first.
+        width *= 1 if accumulation is None else 2
+        count = sym.floordiv(sym.maximum(extent, 0), width)
+        strips.whole(count, width)
+        strips.last(count * width, extent - count * width, width)
+    return True
+
+
+def _find_accumulation(store: ir.Operation, reader: IndexReader) -> _Accumulation | None:
+    value, buffer, offset = store.operands
+    combine = producer(value)
+    if combine is None or combine.name not in _COMBINERS or combine.parent != store.parent:
+        return None
+    loads = [load for load in nested(store.parent, "memref.load") if load.operands[0] == buffer]
+    if (
+        len(loads) != 1
+        or users(loads[0].result) != [combine]
+        or reader(loads[0].operands[1]) != reader(offset)
+    ):
+        return None
+    return _Accumulation(loads[0], combine, store)
+
+
+class _Strips:
+    """Emits the loop's iterations, some lanes at a time."""
+
+    def __init__(self, facts: LoopFacts, accumulation: _Accumulation | None):
+        self._facts, self._accumulation, self._emit = facts, accumulation, facts.reader.emit
+
+    def whole(self, count: Dim, width: int) -> None:
+        loop = scf.ForOp(
+            index_constant(0), self._emit(count * width), index_constant(width), self._start(width)
+        )
+        with ir.InsertionPoint(loop.body):
+            first = sym.variable(count) * width
+            scf.yield_(self._strip(first, loop.induction_variable, width, None, list(loop.inner_iter_args)))
+        self._finish(list(loop.results))
+
+    def last(self, first: Dim, count: Dim, width: int) -> None:
+        """At most `width` iterations."""
+        if isinstance(count, int):
+            if count > 0:
+                self._finish(self._strip(first, self._emit(first), count, None, self._start(count)))
+            return
+        # With no lane active, a load that all lanes share could be out of bounds.
+        guard = scf.IfOp(arith.cmpi(arith.CmpIPredicate.sgt, self._emit(count), index_constant(0)))
+        with ir.InsertionPoint(guard.then_block):
+            mask = vector.create_mask(vector_of(ir.IntegerType.get_signless(1), width), [self._emit(count)])
+            self._finish(self._strip(first, self._emit(first), width, mask, self._start(width)))
+            scf.yield_([])
+
+    def _strip(
+        self, first: Dim, first_value: ir.Value, width: int, mask: ir.Value | None, partial: list[ir.Value]
+    ) -> list[ir.Value]:
+        widener = Widener(self._facts, first, first_value, width)
+        if self._accumulation is None:
+            widener.emit_body(mask)
+            return []
+        widener.stand_in(self._accumulation.load.result, partial[0])
+        widener.emit_body(mask, skip=(self._accumulation.load, self._accumulation.store))
+        updated = widener.vector(self._accumulation.combine.result)
+        return [updated if mask is None else arith.select(mask, updated, partial[0])]
+
+    def _place(self, accumulation: _Accumulation) -> tuple[ir.Value, list[ir.Value]]:
+        _, buffer, offset = accumulation.store.operands
+        return buffer, [self._emit(self._facts.reader(offset))]
+
+    def _start(self, width: int) -> list[ir.Value]:
+        if self._accumulation is None:
+            return []
+        _, identity = _COMBINERS[self._accumulation.combine.name]
+        lanes = vector_of(self._accumulation.load.result.type, width)
+        if identity is None:
+            return [vector.broadcast(lanes, memref.load(*self._place(self._accumulation)))]
+        return [constant(lanes, identity)]
+
+    def _finish(self, partial: list[ir.Value]) -> None:
+        if self._accumulation is None:
+            return
+        kind, _ = _COMBINERS[self._accumulation.combine.name]
+        place = self._place(self._accumulation)
+        running = memref.load(*place)
+        flags = fastmath("reassoc,nsz") if isinstance(running.type, ir.FloatType) else None
+        memref.store(vector.reduction(running.type, kind, partial[0], acc=running, fastmath=flags), *place)

@@ -1,0 +1,1 @@
+"""Passes that turn a graph into kernels and a host function."""

@@ -1,0 +1,127 @@
+"""Decides, by op kind, which graph ops share a kernel."""
+
+import heapq
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from mlir import ir
+
+from tilewright.dialects.graph import constants, ops
+from tilewright.dialects.graph.declare import Kind
+from tilewright.dialects.graph.movement import only_splits, reshape
+from tilewright.dialects.types import type_of
+from tilewright.dialects.walk import users
+from tilewright.symbolic import prove_nonnegative
+
+# Bounds a kernel's size, and the depth of the expressions in it.
+_MAX_OPS = 48
+
+
+@dataclass(eq=False)
+class _Group:
+    members: list[ir.Operation] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where in a kernel a value is computed."""
+
+    group: _Group
+    # Values at the same site are read at the same indices, so one computation serves all their uses.
+    site: Hashable = None
+    # Whether an element is asked for many times. Arithmetic there would be repeated.
+    repeated: bool = False
+
+
+def partition(block_ops: Sequence[ir.Operation]) -> list[list[ir.Operation]]:
+    """Groups of ops in program order. Only the last op of a group is used outside it.
+
+    A reshape that is in no group is a view of memory, and costs nothing.
+    """
+    position = {op: index for index, op in enumerate(block_ops)}
+    places: dict[ir.Operation, _Place] = {}
+    groups = []
+
+    def start(members: list[ir.Operation]) -> None:
+        groups.append(_Group(members))
+        places.update(dict.fromkeys(members, _Place(groups[-1])))
+
+    for op in block_ops:
+        if _kind(op) in (Kind.REDUCTION, Kind.ANCHOR):
+            start(_with_epilogue(op, block_ops, position, places))
+    for op in reversed(block_ops):
+        if _kind(op) is None or op in places:
+            continue
+        if (place := _place_among_users(op, places)) is not None:
+            place.group.members.append(op)
+            places[op] = place
+        elif ops.declaration(op) is not reshape:
+            start([op])
+    ordered = [_without_views(sorted(group.members, key=position.__getitem__)) for group in groups]
+    return sorted(ordered, key=lambda members: position[members[-1]])
+
+
+def _kind(op: ir.Operation) -> Kind | None:
+    declared = ops.declaration(op)
+    return declared and declared.kind
+
+
+def _with_epilogue(
+    anchor: ir.Operation,
+    block_ops: Sequence[ir.Operation],
+    position: dict[ir.Operation, int],
+    taken: dict[ir.Operation, _Place],
+) -> list[ir.Operation]:
+    """The longest run of elementwise users that leaves just one value for the rest of the graph."""
+    shape, members, closed = type_of(anchor.result).shape, [anchor], 1
+    waiting: list[int] = []
+    while len(members) < _MAX_OPS:
+        for index in {position.get(user, len(block_ops) - 1) for user in users(members[-1].result)} - {
+            *waiting
+        }:
+            heapq.heappush(waiting, index)
+        if not waiting:
+            break
+        op = block_ops[heapq.heappop(waiting)]
+        if _kind(op) is not Kind.ELEMENTWISE or op in taken or type_of(op.result).shape != shape:
+            break
+        members.append(op)
+        if not waiting:
+            closed = len(members)
+    return members[:closed]
+
+
+def _place_among_users(op: ir.Operation, places: dict[ir.Operation, _Place]) -> _Place | None:
+    found = {_place_of_operand(use.owner.operation, use.operand_number, places) for use in op.result.uses}
+    place = found.pop() if len(found) == 1 else None
+    if place is None or len(place.group.members) >= _MAX_OPS:
+        return None
+    if ops.declaration(op) is reshape and not only_splits(
+        type_of(op.operands[0]).shape, type_of(op.result).shape
+    ):
+        return None
+    return place if _kind(op) is Kind.STRIDED or not place.repeated else None
+
+
+def _place_of_operand(user: ir.Operation, number: int, places: dict[ir.Operation, _Place]) -> _Place | None:
+    if (place := places.get(user)) is None:
+        return None
+    kind, operand, result = _kind(user), type_of(user.operands[number]), type_of(user.result)
+    if kind is Kind.ELEMENTWISE and operand.shape == result.shape:
+        return place
+    stretched = kind is not Kind.INJECTIVE and not prove_nonnegative(operand.size - result.size)
+    return _Place(place.group, (user, number), place.repeated or stretched or kind is Kind.ANCHOR)
+
+
+def _without_views(members: list[ir.Operation]) -> list[ir.Operation]:
+    """Leave reshapes of the kernel's inputs outside, so that more kernels come out equal."""
+    kept: dict[ir.Value, ir.Operation] = {}
+    for op in members:
+        if ops.declaration(op) is not reshape or op.operands[0] in kept or is_scalar(op.operands[0]):
+            kept[op.result] = op
+    return list(kept.values())
+
+
+def is_scalar(value: ir.Value) -> bool:
+    """Such a constant is copied into each kernel that uses it."""
+    return constants.scalar_value(value) is not None

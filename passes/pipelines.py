@@ -1,0 +1,50 @@
+"""The way down, as pipelines. Each has a name that stands for it in `tilewright-opt`."""
+
+# Graph ops to better graph ops.
+OPTIMIZE = (
+    "insert-checks",
+    "simplify",
+    "graph-cse",
+    "recognize",
+    "choose-layouts",
+    "sink-views",
+    "graph-cse",
+    "fold-constants",
+    "graph-dce",
+)
+
+# Graph ops to calls of loop functions, with their memory planned.
+LOWER_GRAPH = ("fuse", "legalize", "plan-memory")
+
+# What is left of upstream's dialects to the llvm dialect.
+TO_LLVM = (
+    "canonicalize",
+    "cse",
+    "arith-expand",
+    "convert-math-to-llvm",
+    "convert-math-to-libm",
+    "convert-scf-to-cf",
+    "convert-vector-to-llvm",
+    "finalize-memref-to-llvm",
+    "convert-func-to-llvm",
+    "convert-arith-to-llvm",
+    "convert-cf-to-llvm",
+    "convert-ub-to-llvm",
+    "reconcile-unrealized-casts",
+)
+
+# A module of kernels alone, to the llvm dialect.
+LOWER_KERNEL = (
+    "default-schedule",
+    "bufferize-kernels",
+    "flatten-buffers",
+    "specialize-tails",
+    "vectorize-loops",
+    "expand-math",
+    "unroll-loops",
+    "kernel-abi",
+    "outline-parallel",
+    *TO_LLVM,
+)
+
+PIPELINES = {"optimize": OPTIMIZE, "lower-graph": LOWER_GRAPH, "lower-kernel": LOWER_KERNEL}

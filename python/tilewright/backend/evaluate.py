@@ -1,0 +1,69 @@
+"""Computes the parts of a graph that depend on no input, by compiling and running them."""
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from tilewright import symbolic as sym
+from tilewright.backend.build import build
+from tilewright.dialects.functions import begin_function, end_function
+from tilewright.dialects.graph import constants, ops
+from tilewright.dialects.module import Module
+from tilewright.dialects.types import type_of
+from tilewright.dialects.walk import body, clone, operations, producer
+from tilewright.dialects.weights import Array
+from tilewright.passes.lowering.fuse import viewed
+from tilewright.targets import host_target
+
+
+def depends_on_sizes(op: ir.Operation) -> bool:
+    attributes = [v if isinstance(v, tuple) else (v,) for v in ops.attributes(op).values()]
+    entries = [*type_of(op.result).shape, *(entry for attribute in attributes for entry in attribute)]
+    return any(isinstance(entry, sym.Expr) for entry in entries)
+
+
+def _ancestry(values: Sequence[ir.Value]) -> set[ir.Operation] | None:
+    """The ops that the values come from, or None if an input or a symbol is among their sources."""
+    found, pending = set(), list(values)
+    while pending:
+        op = producer(pending.pop())
+        if op in found:
+            continue
+        if op is None or not (
+            op.name in constants.NAMES or (ops.declaration(op) and not depends_on_sizes(op))
+        ):
+            return None
+        found.add(op)
+        pending += op.operands
+    return found
+
+
+def is_constant(value: ir.Value) -> bool:
+    return _ancestry([value]) is not None
+
+
+def evaluate_constants(module: Module, values: Sequence[ir.Value]) -> list[Array]:
+    """The contents of values of one function, each of which `is_constant`."""
+    sources = list(dict.fromkeys(map(viewed, values)))
+    stored = [value for value in sources if producer(value).name in constants.NAMES]
+    arrays = {value: constants.contents(producer(value), module.weights) for value in stored}
+    if computed := [value for value in sources if value not in arrays]:
+        results = build(_extract(module, computed), host_target(), None)()
+        arrays.update(zip(computed, results if isinstance(results, tuple) else [results], strict=True))
+    return [arrays[viewed(value)].reshape(type_of(value).static_shape) for value in values]
+
+
+def _extract(module: Module, values: Sequence[ir.Value]) -> Module:
+    needed = _ancestry(values)
+    assert needed is not None
+    part = Module()
+    part.weights = dict(module.weights)
+    with ir.InsertionPoint(part.mlir.body):
+        function = begin_function("main", [])
+    mapping: dict[ir.Value, ir.Value] = {}
+    with ir.InsertionPoint(body(function)):
+        for op in operations(producer(values[0]).block):
+            if op in needed:
+                clone(op, mapping)
+    end_function(function, [mapping[value] for value in values])
+    return part

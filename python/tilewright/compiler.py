@@ -1,0 +1,86 @@
+"""`compile`: the whole way from a module to an executable."""
+
+import numbers
+
+from mlir import ir
+
+from tilewright.backend.build import build
+from tilewright.backend.units import Progress, reporting
+from tilewright.dialects.context import mlir_context
+from tilewright.dialects.diagnostics import errors_at
+from tilewright.dialects.functions import (
+    begin_function,
+    end_function,
+    fresh_name,
+    input_names,
+    input_types,
+    result_names,
+    result_types,
+    set_names,
+)
+from tilewright.dialects.loop.bounds import check_bounds
+from tilewright.dialects.loop.ops import has_blocks, is_lowered
+from tilewright.dialects.module import Module, functions, main_function, verify
+from tilewright.dialects.types import to_mlir
+from tilewright.dialects.walk import body, operations
+from tilewright.errors import Error
+from tilewright.passes import pipelines
+from tilewright.passes.manager import run_in_place
+from tilewright.runtime.executable import Executable
+from tilewright.runtime.thread_pool import MAX_THREADS
+from tilewright.targets import Target, parse_target
+
+
+def compile(
+    module: Module,
+    target: str | Target = "cpu",
+    threads: int | None = None,
+    *,
+    progress: Progress | None = None,
+) -> Executable:
+    """Compile the module's function "main" to native code. The module is left as it was.
+
+    `threads` defaults to the CPUs that this process may use. `progress(done, total)` is called as
+    kernels are compiled; `total` grows as more are found.
+    """
+    if not isinstance(module, Module):
+        raise Error(f"compile takes a Module, not {type(module).__name__}; make one with from_onnx or parse")
+    if threads is not None and not (isinstance(threads, numbers.Integral) and 1 <= threads <= MAX_THREADS):
+        raise Error(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
+    machine = parse_target(target)
+    with mlir_context(), reporting(progress):
+        verify(module)
+        for function in filter(has_blocks, functions(module).values()):
+            check_bounds(function)
+        module = module.copy()
+        _prepare_main(module)
+        run_in_place(module, pipelines.OPTIMIZE, machine)
+        return build(module, machine, threads and int(threads))
+
+
+def _prepare_main(module: Module) -> None:
+    main = main_function(module)
+    with errors_at(main.location):
+        inputs, results = input_types(main), result_types(main)
+    if not (has_blocks(main) or is_lowered(main)):
+        _expect_graph_ops(main)
+        return
+    # A kernel on its own gets a graph function that calls it.
+    name = fresh_name("kernel", functions(module))
+    main.attributes["sym_name"] = ir.StringAttr.get(name)
+    with ir.InsertionPoint(module.mlir.body), main.location:
+        caller = begin_function("main", inputs)
+        with ir.InsertionPoint(body(caller)):
+            callee = {"callee": ir.FlatSymbolRefAttr.get(name)}
+            call = ir.Operation.create(
+                "func.call", list(map(to_mlir, results)), list(body(caller).arguments), callee
+            )
+        end_function(caller, list(call.results))
+    set_names(caller, input_names(main), result_names(main))
+
+
+def _expect_graph_ops(main: ir.Operation) -> None:
+    for op in operations(body(main)):
+        if not op.name.startswith("graph.") and op.name not in ("func.call", "func.return"):
+            with errors_at(op.location):
+                raise Error(f"{op.name} can't be compiled: main must be in the graph or the loop dialect")

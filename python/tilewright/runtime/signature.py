@@ -1,0 +1,151 @@
+"""What a compiled model takes and gives, and the checks on a call's arguments."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tilewright import symbolic as sym
+from tilewright.errors import Error
+from tilewright.symbolic import Dim, format_shape
+from tilewright.tensor_type import MAX_BYTES, TensorType
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class SizeCheck:
+    """`left relation right` must hold for the op at `place`."""
+
+    place: str
+    left: Dim
+    relation: str
+    right: Dim
+
+
+@dataclass(frozen=True)
+class Binding:
+    """What the shapes of a call's inputs decide."""
+
+    sizes: tuple[int, ...]
+    output_shapes: Shapes
+    arena_bytes: int
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: tuple[tuple[str, TensorType], ...]
+    outputs: tuple[tuple[str, TensorType], ...]
+    symbols: tuple[str, ...]
+    size_checks: tuple[SizeCheck, ...]
+    index_check_places: tuple[str, ...]
+    arena_bytes: Dim
+
+    def arrays(self, positional: Sequence[object], named: Mapping[str, object]) -> list[Array]:
+        """The arguments in order, as dense arrays of the right element type."""
+        names = [name for name, _ in self.inputs]
+        given = dict(zip(names, positional, strict=False)) | dict(named)
+        if len(positional) + len(named) != len(names) or given.keys() != set(names):
+            raise Error(f"{_naming_problem(names, len(positional), named)}; {self._describe_inputs()}")
+        return [_as_array(name, given[name], tensor) for name, tensor in self.inputs]
+
+    def _describe_inputs(self) -> str:
+        return "the inputs are " + (", ".join(f"{name}: {tensor}" for name, tensor in self.inputs) or "none")
+
+    def bind(self, shapes: Shapes) -> Binding:
+        sizes = self._read_sizes(shapes)
+        for (name, tensor), shape in zip(self.inputs, shapes, strict=True):
+            if shape != (expected := _evaluate(tensor, sizes)):
+                here = "" if expected == tensor.shape else f", which here is {format_shape(expected)}"
+                raise Error(
+                    f'input "{name}" must have the shape {format_shape(tensor.shape)}{here}, not {format_shape(shape)}'
+                )
+        for check in self.size_checks:
+            _check_sizes(check, sizes)
+        needs = [sym.evaluate(n, sizes) for n in (self.arena_bytes, *(t.nbytes for _, t in self.outputs))]
+        if max(needs) > MAX_BYTES:
+            raise Error(f"inputs of these sizes need {sum(needs):,} bytes, past the limit of 2**48")
+        outputs = tuple(_evaluate(tensor, sizes) for _, tensor in self.outputs)
+        return Binding(tuple(sizes[symbol] for symbol in self.symbols), outputs, needs[0])
+
+    def _read_sizes(self, shapes: Shapes) -> dict[str, int]:
+        sizes: dict[str, int] = {}
+        origins: dict[str, str] = {}
+        for (name, tensor), shape in zip(self.inputs, shapes, strict=True):
+            if len(shape) != tensor.rank:
+                raise Error(
+                    f'input "{name}" must have {tensor.rank} dimensions, {format_shape(tensor.shape)}, '
+                    f"not the shape {format_shape(shape)}"
+                )
+            for axis, (dim, size) in enumerate(zip(tensor.shape, shape, strict=True)):
+                if (symbol := plain_symbol(dim)) is None:
+                    continue
+                origin = f'{size} in axis {axis} of "{name}"'
+                if sizes.setdefault(symbol, size) != size:
+                    raise Error(f"{symbol} must have one size, but is {origins[symbol]} and {origin}")
+                origins.setdefault(symbol, origin)
+        return sizes
+
+
+def plain_symbol(dim: Dim) -> str | None:
+    """The name of a dimension that is one symbol, which is how a call gives that symbol its size."""
+    atom = sym.sole_atom(dim)
+    return atom.name if atom is not None and atom.kind == "symbol" else None
+
+
+def index_problem(index: int, extent: int) -> str:
+    allowed = f"an index from {-extent} to {extent - 1}" if extent else "no index at all"
+    return f"index {index} is out of range: an axis of size {extent} takes {allowed}"
+
+
+def _evaluate(tensor: TensorType, sizes: Mapping[str, int]) -> tuple[int, ...]:
+    return tuple(sym.evaluate(size, sizes) for size in tensor.shape)
+
+
+def _check_sizes(check: SizeCheck, sizes: Mapping[str, int]) -> None:
+    left, right = sym.evaluate(check.left, sizes), sym.evaluate(check.right, sizes)
+    if left > right or (check.relation == "==" and left != right):
+        given = ", ".join(
+            f"{name} = {sizes[name]}" for name in sorted(sym.symbol_names(check.left, check.right))
+        )
+        needs = f"needs {check.left} {check.relation} {check.right}, but {given}"
+        raise Error(f"{check.place}: {needs}" if check.place else f"the model {needs}")
+
+
+def _naming_problem(names: list[str], positional: int, named: Mapping[str, object]) -> str:
+    if positional > len(names):
+        return f"expected {len(names)} inputs, not {positional}"
+    for name in named:
+        if name not in names:
+            return f'there is no input "{name}"'
+        if name in names[:positional]:
+            return f'input "{name}" is given twice'
+    return "missing " + ", ".join(f'"{name}"' for name in names[positional:] if name not in named)
+
+
+def _as_array(name: str, value: Any, tensor: TensorType) -> Array:
+    try:
+        if isinstance(value, np.ndarray | np.generic):
+            array = np.asarray(value)
+        elif hasattr(value, "__dlpack__"):
+            array = np.from_dlpack(value)
+        else:
+            array = _from_python(value, np.dtype(tensor.dtype))
+    except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+        raise Error(f'input "{name}" must be an array of {tensor} on the CPU: {error}') from None
+    if array.dtype != tensor.dtype and array.dtype.newbyteorder("=") != tensor.dtype:
+        raise Error(
+            f'input "{name}" must be {tensor.dtype}, not {array.dtype}; convert it with .astype("{tensor.dtype}")'
+        )
+    dense = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+    return array if dense else np.array(array, tensor.dtype, order="C")
+
+
+def _from_python(value: Any, dtype: np.dtype[Any]) -> Array:
+    """Python numbers have no width, so they take the input's, unless that would change their kind."""
+    plain = np.asarray(value)
+    if plain.size and plain.dtype.kind not in {"f": "fiu", "b": "b"}.get(dtype.kind, "iu"):
+        raise TypeError(f"it is a {type(value).__name__} that holds {plain.dtype}")
+    return np.asarray(value, dtype) if isinstance(value, list | tuple | int | float) else plain

@@ -1,0 +1,98 @@
+"""The models to measure and their inputs. Each is downloaded or exported once."""
+
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+import tilewright as tw
+from tilewright.cli.inputs import make_inputs
+from tilewright.cli.model import load_model
+
+FOLDER = platformdirs.user_cache_path("tilewright-benchmarks")
+
+
+@dataclass(frozen=True)
+class Model:
+    """One compile, with the sizes in `dims` fixed, serves all the `cases`, which are inputs by label."""
+
+    name: str
+    path: Path
+    cases: dict
+    dims: dict = field(default_factory=dict)
+
+
+def minilm(folder, random):
+    require("huggingface_hub")
+    from huggingface_hub import hf_hub_download
+
+    def sentences(batch, length):
+        return {
+            "input_ids": random.integers(1000, 30000, (batch, length)),
+            "attention_mask": np.ones((batch, length), np.int64),
+            "token_type_ids": np.zeros((batch, length), np.int64),
+        }
+
+    path = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    return Model("all-MiniLM-L6-v2", path, by_shape(sentences(1, 16), sentences(1, 128), sentences(8, 50)))
+
+
+def resnet50(folder, random):
+    image = {"pixel_values": random.standard_normal((1, 3, 224, 224), np.float32)}
+    return Model("resnet-50", exported("resnet50", folder), by_shape(image))
+
+
+def distilgpt2(folder, random):
+    tokens = {"input_ids": random.integers(0, 50000, (1, 64))}
+    return Model("distilgpt2", exported("distilgpt2", folder), by_shape(tokens))
+
+
+MODELS = {"minilm": minilm, "resnet50": resnet50, "distilgpt2": distilgpt2}
+
+
+def fetch(name, folder):
+    return MODELS[name](folder, np.random.default_rng(0))
+
+
+def from_file(path, dims):
+    """With the inputs that `tilewright run` would make up."""
+    model = load_model(path, dims)
+    if model.onnx is None:
+        raise tw.Error(f"{path}: ONNX Runtime needs an ONNX model, and this is textual IR")
+    inputs, _ = make_inputs(model.inputs, {}, {})
+    return Model(path.name, path, by_shape(inputs), dims)
+
+
+def by_shape(*cases):
+    def label(inputs):
+        return ", ".join(dict.fromkeys("x".join(map(str, array.shape)) for array in inputs.values()))
+
+    return {label(inputs): inputs for inputs in cases}
+
+
+def exported(name, folder):
+    """Exports in another process, which keeps PyTorch's threads and memory out of the measurements."""
+    path = folder / name / "model.onnx"
+    if not path.exists():
+        require("onnxscript", "torch", "transformers")
+        print(f"exporting {name} to {path}", file=sys.stderr)
+        folder.mkdir(parents=True, exist_ok=True)
+        # The model is several files, and an interrupted export must leave none.
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            draft = Path(scratch, name)
+            draft.mkdir()
+            command = [sys.executable, Path(__file__).with_name("export.py"), name, draft / path.name]
+            if subprocess.run(command, stdout=sys.stderr).returncode:
+                raise tw.Error(f"can't export {name}")
+            draft.replace(path.parent)
+    return path
+
+
+def require(*packages):
+    if missing := [name for name in packages if find_spec(name) is None]:
+        raise tw.Error(f"this needs {', '.join(missing)}, from the bench extra: pip install -e '.[bench]'")

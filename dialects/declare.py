@@ -17,6 +17,7 @@ class OpSignature:
 
     name: str
     tensors: tuple[str, ...] = ()
+    scalars: tuple[str, ...] = ()
     indices: bool = False
     attributes: Mapping[str, AttributeKind] = field(default_factory=dict)
     has_result: bool = True
@@ -36,6 +37,7 @@ def load_dialect(namespace: str, signatures: Iterable[OpSignature]) -> None:
 def _declare(signature: OpSignature) -> None:
     # A constraint binds to one type per op, so each operand gets its own.
     operands = [(name, irdl.base(base_name="!builtin.tensor"), _SINGLE) for name in signature.tensors]
+    operands += [(name, irdl.any(), _SINGLE) for name in signature.scalars]
     if signature.indices:
         operands.append(("indices", irdl.is_(ir.TypeAttr.get(ir.IndexType.get())), _VARIADIC))
     if operands:

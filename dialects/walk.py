@@ -14,19 +14,20 @@ def create(name: str, result: ir.Type | None, operands: Sequence[ir.Value] = (),
     return op.operation if result is None else op.result
 
 
-def constant(element: ir.Type, value: float) -> ir.Value:
-    """A scalar, or a vector with `value` in every lane."""
-    scalar = element.element_type if isinstance(element, ir.VectorType) else element
+def number_attribute(scalar: ir.Type, value: float) -> ir.Attribute:
     if isinstance(scalar, ir.FloatType):
-        attribute = ir.FloatAttr.get(scalar, float(value))
-    else:
-        # MLIR takes the two's complement pattern, which a large unsigned value has to be folded into.
-        bits = scalar.width if isinstance(scalar, ir.IntegerType) else 64
-        half = 1 << (bits - 1)
-        attribute = ir.IntegerAttr.get(scalar, (int(value) + half) % (2 * half) - half)
-    if scalar is not element:
-        attribute = ir.DenseElementsAttr.get_splat(element, attribute)
-    return create("arith.constant", element, value=attribute)
+        return ir.FloatAttr.get(scalar, float(value))
+    # MLIR takes the two's complement pattern, which a large unsigned value has to be folded into.
+    half = 1 << ((scalar.width if isinstance(scalar, ir.IntegerType) else 64) - 1)
+    return ir.IntegerAttr.get(scalar, (int(value) + half) % (2 * half) - half)
+
+
+def constant(result: ir.Type, value: float) -> ir.Value:
+    """A scalar, or a vector with `value` in every lane."""
+    if isinstance(result, ir.VectorType):
+        lanes = ir.DenseElementsAttr.get_splat(result, number_attribute(result.element_type, value))
+        return create("arith.constant", result, value=lanes)
+    return create("arith.constant", result, value=number_attribute(result, value))
 
 
 def body(op: ir.Operation, region: int = 0) -> ir.Block:
@@ -99,4 +100,12 @@ def erase_unused_arithmetic(root: ir.Operation) -> None:
     """Unlike canonicalization, this leaves all that is used as it is."""
     for op in reversed(nested(root)):
         if op.name.startswith(_ERASABLE) and len(op.results) and is_unused(op):
+            op.erase()
+
+
+def erase_unused_results(root: ir.Operation) -> None:
+    """Upstream keeps a linalg op or a loop that has one of our ops in it, as it can't know their effects."""
+    for op in reversed(nested(root)):
+        on_tensors = len(op.results) and all(isinstance(r.type, ir.RankedTensorType) for r in op.results)
+        if op.name.startswith(("linalg.", "scf.for", "tensor.")) and on_tensors and is_unused(op):
             op.erase()

@@ -37,6 +37,7 @@ TO_LLVM = (
 LOWER_KERNEL = (
     "default-schedule",
     "bufferize-kernels",
+    "remap-loops",
     "flatten-buffers",
     "specialize-tails",
     "vectorize-loops",

@@ -1,33 +1,49 @@
 """What a loop function's blocks range over and read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
+from typing import TypeAlias
 
 from mlir import ir
 
 from tilewright import symbolic as sym
-from tilewright.dialects.functions import input_types
+from tilewright.dialects.attributes import STRINGS
+from tilewright.dialects.functions import input_names, input_types
 from tilewright.dialects.indices import IndexReader
-from tilewright.dialects.loop.ops import SYMBOLS, block_name, is_lowered, reduction_extents
+from tilewright.dialects.loop.ops import SYMBOLS, axis_extents, block_name, is_explicit, is_lowered
+from tilewright.dialects.loop.reducers import split_reduction
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import body, nested, operations, producer, terminator
-from tilewright.symbolic import Expr, Shape
+from tilewright.symbolic import Dim, Expr, Shape
 from tilewright.tensor_type import TensorType
+
+Window: TypeAlias = tuple[Dim | None, ...]
+
+
+class AxisKind(Enum):
+    SPATIAL = auto()  # Iterations are independent.
+    REDUCTION = auto()  # They add to one value, in any order.
+    ORDERED = auto()  # Each may depend on those before it.
 
 
 @dataclass(frozen=True)
 class Read:
-    """One load. `block` names the block that it reads, and is None for an input."""
+    """One load, from a block or else from the input at `argument`."""
 
     block: str | None
+    argument: int | None
     type: TensorType
     indices: Shape
-    # For each dimension, the position of the axis that walks all of it, or None where it has size 1.
-    # Without this the load is no operand of a linalg op, and no schedule can see which part it reads.
-    projection: tuple[int | None, ...] | None
+    # The linalg operand that the load goes through. For each dimension it has a rising affine function
+    # of the axes that is at or just after the index, or None if any of the dimension may be read.
+    # Tiling slices the operand by it, which is how a schedule knows the part that a loop needs.
+    window: Window | None = None
+    # For each dimension, the axis that walks all of it, or None where it has size 1. Most reads are such.
+    projection: tuple[int | None, ...] | None = None
 
     @cached_property
-    def address(self) -> sym.Dim:
+    def address(self) -> Dim:
         return flat_index(self.indices, self.type.shape)
 
 
@@ -36,21 +52,32 @@ class Block:
     name: str
     type: TensorType
     axes: tuple[Expr, ...]
+    axis_names: tuple[str, ...]
     extents: Shape
-    reads: tuple[Read, ...]
-    is_output: bool
-    op_count: int
+    kinds: tuple[AxisKind, ...]
+    reads: tuple[Read, ...] = ()
+    is_output: bool = False
+    is_explicit: bool = False
+    # The op that adds a term to a reduction's running value, if one op does.
+    combiner: str | None = None
+    op_count: int = 0
+    has_inner_loops: bool = False
 
     @property
     def is_reduction(self) -> bool:
-        return len(self.axes) > self.type.rank
+        return not self.is_explicit and len(self.axes) > self.type.rank
 
 
-def flat_index(indices: Shape, shape: Shape) -> sym.Dim:
-    offset: sym.Dim = 0
+def flat_index(indices: Shape, shape: Shape) -> Dim:
+    offset: Dim = 0
     for index, size in zip(indices, shape, strict=True):
         offset = offset * size + index
     return sym.recombine(offset)
+
+
+def tensor_name(value: ir.Value) -> str:
+    op = producer(value)
+    return input_names(value.owner.owner.operation)[value.arg_number] if op is None else block_name(op)
 
 
 def read_blocks(function: ir.Operation) -> list[Block]:
@@ -60,29 +87,79 @@ def read_blocks(function: ir.Operation) -> list[Block]:
 
 def read_block(op: ir.Operation, reader: IndexReader) -> Block:
     """`reads` is in the order of `nested(op, "loop.load")`."""
-    extents = type_of(op.result).shape + reduction_extents(op)
-    axes = tuple(sym.variable(extent) for extent in extents)
+    extents, result = axis_extents(op), type_of(op.result)
+    named = "axes" in op.attributes
+    names = STRINGS.decode(op.attributes["axes"]) if named else tuple(f"ax{k}" for k in range(len(extents)))
+    axes = tuple(map(sym.variable, extents, names))
     for argument, axis in zip(body(op).arguments, axes, strict=False):
         reader.bind(argument, axis)
-    reads = []
-    for load in nested(op, "loop.load"):
-        tensor, *operands = load.operands
-        source, indices = producer(tensor), tuple(map(reader, operands))
-        projection = _projection(indices, type_of(tensor).shape, axes, extents) if load.parent == op else None
-        reads.append(Read(source and block_name(source), type_of(tensor), indices, projection))
+    reads = [_read(load, reader) for load in nested(op, "loop.load")]
+    combiner = None
+    if is_explicit(op):
+        kinds = _dependences(op, axes, reader)
+    else:
+        parts = split_reduction(op) if len(axes) > result.rank else None
+        along = AxisKind.ORDERED if parts is None else AxisKind.REDUCTION
+        kinds = (AxisKind.SPATIAL,) * result.rank + (along,) * (len(axes) - result.rank)
+        reads, combiner = _with_windows(reads, axes, extents), parts and parts.combiner
     is_output = op.result in list(terminator(op.block).operands)
-    return Block(block_name(op), type_of(op.result), axes, extents, tuple(reads), is_output, len(nested(op)))
+    facts = is_output, is_explicit(op), combiner, len(nested(op)), bool(nested(op, "scf.for"))
+    return Block(block_name(op), result, axes, names, extents, kinds, tuple(reads), *facts)
 
 
-def _projection(
-    indices: Shape, shape: Shape, axes: tuple[Expr, ...], extents: Shape
-) -> tuple[int | None, ...] | None:
+def _read(load: ir.Operation, reader: IndexReader) -> Read:
+    tensor, *operands = load.operands
+    source, indices = producer(tensor), tuple(sym.recombine(reader(index)) for index in operands)
+    origin = (None, tensor.arg_number) if source is None else (block_name(source), None)
+    return Read(*origin, type_of(tensor), indices)
+
+
+def _dependences(op: ir.Operation, axes: tuple[Expr, ...], reader: IndexReader) -> tuple[AxisKind, ...]:
+    """Iterations of an axis never meet if one dimension of the result is always indexed by just that axis."""
+    accesses = [
+        list(each.operands)[each.name == "loop.write" :] for each in nested(op, "loop.read", "loop.write")
+    ]
+    columns = [set(map(reader, column)) for column in zip(*accesses, strict=True)]
+    return tuple(AxisKind.SPATIAL if {axis} in columns else AxisKind.ORDERED for axis in axes)
+
+
+def _with_windows(reads: list[Read], axes: tuple[Expr, ...], extents: Shape) -> list[Read]:
+    """Reads of a block that differ only by constants, as in a stencil, share one window."""
+    parts = [
+        tuple(map(_rising_part, read.indices, read.type.shape, [axes] * read.type.rank)) for read in reads
+    ]
+    result = []
+    for read, own in zip(reads, parts, strict=True):
+        together = [r for r, part in zip(reads, parts, strict=True) if (r.block, part) == (read.block, own)]
+        window = []
+        for dim, (rising, size) in enumerate(zip(own, read.type.shape, strict=True)):
+            indices = [each.indices[dim] for each in (together if read.block else [read])]
+            edge = None if rising is None else sym.maximum(*indices)
+            if edge in axes and extents[axes.index(edge)] != size:
+                # linalg takes a bare axis to walk all of a dimension.
+                edge = edge + 1 if edge is not None and sym.prove_less(edge + 1, size) else None
+            window.append(edge)
+        projection = _projection(read, tuple(window), axes)
+        is_operand = read.block is not None or projection is not None
+        result.append(replace(read, window=tuple(window), projection=projection) if is_operand else read)
+    return result
+
+
+def _rising_part(index: Dim, size: Dim, axes: tuple[Expr, ...]) -> Dim | None:
+    """The index less its constant, if it is in bounds everywhere and a positive combination of axes."""
+    terms = [(sym.product(atom.expr for atom in monomial), c) for monomial, c in sym.terms(index)]
+    if not all(c > 0 and (term == 1 or term in axes) for term, c in terms) or not sym.prove_less(index, size):
+        return None
+    return sum(c * term for term, c in terms if term != 1) or None
+
+
+def _projection(read: Read, window: Window, axes: tuple[Expr, ...]) -> tuple[int | None, ...] | None:
     positions: list[int | None] = []
-    for index, size in zip(indices, shape, strict=True):
+    for index, edge, size in zip(read.indices, window, read.type.shape, strict=True):
         if (index, size) == (0, 1):
             positions.append(None)
-        elif index in axes and extents[position := axes.index(index)] == size and position not in positions:
-            positions.append(position)
+        elif index == edge and index in axes and axes.index(index) not in positions:
+            positions.append(axes.index(index))
         else:
             return None
     return tuple(positions)
@@ -91,9 +168,9 @@ def _projection(
 def kernel_symbols(function: ir.Operation) -> list[str]:
     """The symbols that a kernel needs from its caller, in the order that it takes them."""
     if is_lowered(function):
-        return [name.value for name in function.attributes[SYMBOLS]]
+        return list(STRINGS.decode(function.attributes[SYMBOLS]))
     sizes = [size for tensor in input_types(function) for size in tensor.shape]
     for op in nested(function, "loop.block"):
-        sizes += type_of(op.result).shape + reduction_extents(op)
+        sizes += type_of(op.result).shape + axis_extents(op)
     named = {op.attributes["name"].value for op in nested(function, "loop.symbol")}
     return sorted(sym.symbol_names(*sizes) | named)

@@ -1,12 +1,15 @@
 """Shows that the loads of a loop function that a user wrote stay inside their tensors."""
 
+import itertools
+
 from mlir import ir
 from mlir.dialects import arith
 
 from tilewright import symbolic as sym
 from tilewright.dialects.diagnostics import error_at
 from tilewright.dialects.indices import IndexReader
-from tilewright.dialects.loop.analysis import read_block
+from tilewright.dialects.loop.analysis import read_block, tensor_name
+from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import ancestors, body, nested, producer
 from tilewright.symbolic import Dim
 
@@ -20,19 +23,27 @@ def check_bounds(function: ir.Operation) -> None:
         block = read_block(op, reader := IndexReader())
         if 0 in block.extents:
             continue
-        for load, read in zip(nested(op, "loop.load"), block.reads, strict=True):
+        for access in nested(op, "loop.load", "loop.read", "loop.write"):
+            tensor = access.operands[0] if access.name == "loop.load" else op.result
+            indices = list(access.operands)[access.name != "loop.read" :]
             # The block runs, so none of its extents is 0.
-            facts = [0, *_guards(load, reader), *(extent - 1 for extent in block.extents)]
-            for axis, (index, size) in enumerate(zip(read.indices, read.type.shape, strict=True)):
-                if not all(
-                    any(sym.prove_nonnegative(m - fact) for fact in facts) for m in (index, size - 1 - index)
-                ):
-                    source = "an input" if read.block is None else f'block "{read.block}"'
+            facts = [0, *_guards(access, reader), *(extent - 1 for extent in block.extents)]
+            for axis, (index, size) in enumerate(
+                zip(map(reader, indices), type_of(tensor).shape, strict=True)
+            ):
+                if not (_follows(index, facts) and _follows(size - 1 - index, facts)):
                     raise error_at(
-                        load.location,
-                        f'block "{block.name}" may read outside axis {axis} of {source}, {read.type}: '
-                        f"the index must be shown to lie in [0, {size})",
+                        access.location,
+                        f'block "{block.name}" may reach outside axis {axis} of {tensor_name(tensor)}, '
+                        f"a {type_of(tensor)}: keep the index in [0, {size}), or guard it with a select",
                     )
+
+
+def _follows(margin: Dim, facts: list[Dim]) -> bool:
+    """Whether the margin is at least 0, given that each fact is."""
+    return any(sym.prove_nonnegative(margin - fact) for fact in facts) or any(
+        sym.prove_nonnegative(margin - a - b) for a, b in itertools.combinations(facts, 2)
+    )
 
 
 def _guards(load: ir.Operation, reader: IndexReader) -> list[Dim]:
@@ -49,9 +60,16 @@ def _facts(condition: ir.Value, holds: bool, reader: IndexReader) -> list[Dim]:
     op = producer(condition)
     if op is not None and op.name == ("arith.andi" if holds else "arith.ori"):
         return [fact for operand in op.operands for fact in _facts(operand, holds, reader)]
+    if op is not None and op.name == "arith.xori" and _is_true(op.operands[1]):
+        return _facts(op.operands[0], not holds, reader)
     if op is None or op.name != "arith.cmpi" or not isinstance(op.operands[0].type, ir.IndexType):
         return []
     if (margin := _MARGINS.get(op.attributes["predicate"].value)) is None:
         return []
     slack = margin[0] * (reader(op.operands[0]) - reader(op.operands[1])) - margin[1]
     return [slack if holds else -slack - 1]
+
+
+def _is_true(value: ir.Value) -> bool:
+    op = producer(value)
+    return op is not None and op.name == "arith.constant" and bool(op.attributes["value"].value)

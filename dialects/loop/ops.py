@@ -9,22 +9,39 @@
 
 A block's arguments are one spatial axis for each dimension of its result. A reduction adds one axis for
 each entry of `reduce`, and then the running value, which starts as `init`.
+
+An explicit block has `loops` instead. Its arguments count through those extents in order, and it fills
+its result, which starts as zeros, with `loop.write`. It may hold `scf.for`, and yields nothing.
 """
+
+from collections.abc import Sequence
 
 from mlir import ir
 
-from tilewright.dialects.attributes import DIMS, INT, STRING
+from tilewright.dialects.attributes import DIMS, INT, STRING, STRINGS
 from tilewright.dialects.declare import OpSignature
+from tilewright.dialects.types import scalar_type, to_mlir, type_of
 from tilewright.dialects.walk import ancestors, body, create, nested, operations
 from tilewright.symbolic import Shape
+from tilewright.tensor_type import TensorType
 
 SIGNATURES = (
     OpSignature("block", attributes={"name": STRING}, has_body=True),
     OpSignature("load", tensors=("source",), indices=True),
+    # An explicit block's own result.
+    OpSignature("read", indices=True),
+    OpSignature("write", scalars=("value",), indices=True, has_result=False),
+    # Marks a reduction's term. The ops after it combine that with the running value, in a way that is
+    # associative and commutative, with `init` as its identity.
+    OpSignature("term", scalars=("value",)),
+    # Makes the call fail, with an index and the extent that it is outside of.
+    OpSignature("out_of_range", indices=True, has_result=False),
     # The run-time size behind a symbol of the shapes.
     OpSignature("symbol", attributes={"name": STRING}),
     # Once a kernel is in linalg: the caller's tensor that a result is written into.
     OpSignature("output", attributes={"index": INT}),
+    # Once a kernel is in linalg: the element at some offsets from one of the op's operand elements.
+    OpSignature("neighbor", scalars=("element",), indices=True),
 )
 
 # Attributes of the linalg and scf forms of a kernel.
@@ -33,13 +50,16 @@ INIT = "loop.init"
 KIND = "loop.kind"
 SYMBOLS = "loop.symbols"
 WORK = "loop.work"
+BAND = "loop.band"
+LAYOUT = "loop.layout"
+INTRINSIC = "loop.intrinsic"
 
 MAX_UNROLL = 64
 
 
-def end_block(value: ir.Value) -> None:
+def end_block(*values: ir.Value) -> None:
     # An IRDL op can't be a terminator. This one takes any parent and survives upstream passes.
-    create("vector.yield", None, [value])
+    create("vector.yield", None, values)
 
 
 def block_name(block: ir.Operation) -> str:
@@ -48,6 +68,50 @@ def block_name(block: ir.Operation) -> str:
 
 def reduction_extents(block: ir.Operation) -> Shape:
     return tuple(DIMS.decode(block.attributes["reduce"])) if "reduce" in block.attributes else ()
+
+
+def is_explicit(block: ir.Operation) -> bool:
+    return "loops" in block.attributes
+
+
+def axis_extents(block: ir.Operation) -> Shape:
+    if is_explicit(block):
+        return tuple(DIMS.decode(block.attributes["loops"]))
+    return type_of(block.result).shape + reduction_extents(block)
+
+
+def begin_block(
+    name: str,
+    result: TensorType,
+    axes: Sequence[str] = (),
+    reduce: Shape = (),
+    init: ir.Attribute | None = None,
+) -> ir.Operation:
+    """An empty block at the insertion point. `axes` are names, for people."""
+    attributes = {"reduce": DIMS.encode(reduce), "init": init} if reduce else {}
+    running = [scalar_type(result.dtype)] * bool(reduce)
+    return _new_block(
+        name, result, axes, [ir.IndexType.get()] * (result.rank + len(reduce)) + running, attributes
+    )
+
+
+def begin_explicit_block(name: str, result: TensorType, axes: Sequence[str], loops: Shape) -> ir.Operation:
+    return _new_block(name, result, axes, [ir.IndexType.get()] * len(loops), {"loops": DIMS.encode(loops)})
+
+
+def _new_block(
+    name: str,
+    result: TensorType,
+    axes: Sequence[str],
+    arguments: list[ir.Type],
+    attributes: dict[str, ir.Attribute],
+) -> ir.Operation:
+    attributes["name"] = STRING.encode(name)
+    if axes:
+        attributes["axes"] = STRINGS.encode(axes)
+    op = ir.Operation.create("loop.block", [to_mlir(result)], [], attributes, regions=1)
+    ir.Block.create_at_start(op.regions[0], arguments)
+    return op.operation
 
 
 def has_blocks(function: ir.Operation) -> bool:

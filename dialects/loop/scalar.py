@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -21,11 +22,10 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Scalar, ScalarLik
 
 
 class Scalar:
-    """A node of an expression. `args` are Scalars, except in the leaves:
+    """A value inside a `compute`, with Python's operators. `//` and `%` round down, as Python's do."""
 
-    constant (value), index (Dim), nonnegative (Dim), load (tensor, indices)
-    """
-
+    # `args` are Scalars, except in the leaves: constant (value), index (Dim), nonnegative (Dim),
+    # load (tensor, indices), read (indices), out_of_range (index, extent) and bound (a description).
     __slots__ = ("args", "dtype", "op")
 
     def __init__(self, op: str, args: tuple[Any, ...], dtype: str):
@@ -34,22 +34,72 @@ class Scalar:
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
     __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
-    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
-    __and__, __or__ = _operator("and"), _operator("or")
+    __truediv__, __rtruediv__ = _operator("truediv"), _operator("truediv", True)
+    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", True)
+    __mod__, __rmod__ = _operator("mod"), _operator("mod", True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", True)
+    __and__, __rand__ = _operator("and"), _operator("and", True)
+    __or__, __ror__ = _operator("or"), _operator("or", True)
+    __xor__, __rxor__ = _operator("xor"), _operator("xor", True)
     __lt__, __le__, __gt__, __ge__ = _operator("lt"), _operator("le"), _operator("gt"), _operator("ge")
+    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __hash__ = object.__hash__
     __array_ufunc__ = None
 
     def __neg__(self) -> Scalar:
         return apply("neg", self)
 
+    def __abs__(self) -> Scalar:
+        return apply("abs", self)
+
+    def __invert__(self) -> Scalar:
+        return Scalar("xor", (self, Scalar("constant", (-1,), self.dtype)), self.dtype)
+
     def __bool__(self) -> bool:
-        raise Error("a loop expression has no value until it runs, so Python can't branch on it")
+        raise Error("a loop expression has no value until it runs: use loop.select, & and |, not if, and, or")
 
     def astype(self, dtype: str) -> Scalar:
+        """Floats become integers by rounding toward zero, and saturate."""
         return self if dtype == self.dtype else Scalar("cast", (self,), check_dtype(dtype))
 
 
 ScalarLike: TypeAlias = Scalar | Expr | float
+
+
+def index(value: Dim) -> Scalar:
+    return Scalar("index", (value,), "int64")
+
+
+def as_dim(value: object) -> Dim | None:
+    """The expression of a value that depends on axes and sizes alone."""
+    if isinstance(value, Scalar):
+        return value.args[0] if value.op == "index" else None
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return int(value)
+    return value if isinstance(value, Expr) else None
+
+
+def _nonnegative(margin: Dim) -> Scalar:
+    return Scalar("nonnegative", (margin,), "bool")
+
+
+# On indices these stay symbolic, so that bounds and strides can be read off them.
+_ON_INDICES: dict[str, Callable[..., Dim | Scalar]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "floordiv": sym.floordiv,
+    "mod": sym.mod,
+    "min": sym.minimum,
+    "max": sym.maximum,
+    "ge": lambda a, b: _nonnegative(a - b),
+    "gt": lambda a, b: _nonnegative(a - b - 1),
+    "le": lambda a, b: _nonnegative(b - a),
+    "lt": lambda a, b: _nonnegative(b - a - 1),
+    "eq": lambda a, b: _nonnegative(a - b) & _nonnegative(b - a),
+    "ne": lambda a, b: _nonnegative(a - b - 1) | _nonnegative(b - a - 1),
+}
 
 
 def constant(value: float, dtype: str) -> Scalar:
@@ -62,10 +112,10 @@ def constant(value: float, dtype: str) -> Scalar:
 
 def as_scalar(value: ScalarLike, dtype: str | None = None) -> Scalar:
     """Python numbers and indices take `dtype`, the type of what they meet."""
-    if isinstance(value, Scalar):
-        return value
     if isinstance(value, Expr):
-        return Scalar("index", (value,), "int64").astype(dtype or "int64")
+        value = index(value)
+    if isinstance(value, Scalar):
+        return value.astype(dtype) if dtype and value.op == "index" else value
     if isinstance(value, np.generic):
         return as_scalar(value.item(), dtype or check_dtype(value.dtype.name))
     if not isinstance(value, int | float):
@@ -75,17 +125,36 @@ def as_scalar(value: ScalarLike, dtype: str | None = None) -> Scalar:
 
 
 def _unify(values: tuple[ScalarLike, ...]) -> tuple[Scalar, ...]:
-    dtypes = sorted({value.dtype for value in values if isinstance(value, Scalar)})
+    dtypes = sorted({value.dtype for value in values if isinstance(value, Scalar) and value.op != "index"})
     if len(dtypes) > 1:
-        raise Error(f"can't combine {' with '.join(dtypes)}: convert one of them first")
-    dtype = dtypes[0] if dtypes else as_scalar(values[0]).dtype
+        raise Error(f"can't combine {' with '.join(dtypes)}: convert one of them with astype")
+    own = [as_scalar(value).dtype for value in values]
+    dtype = dtypes[0] if dtypes else next((each for each in own if each in FLOATS), own[0])
     return tuple(as_scalar(value, dtype) for value in values)
 
 
 def apply(name: str, *values: ScalarLike) -> Scalar:
-    """Apply an operation of `arithmetic.py` to operands of one type."""
+    """Apply an operation of `arithmetic.py`, or one of Python's divisions, to operands of one type."""
+    dims = [as_dim(value) for value in values]
+    if name in _ON_INDICES and None not in dims:
+        result = _ON_INDICES[name](*dims)
+        return result if isinstance(result, Scalar) else index(result)
     operands = _unify(values)
-    return Scalar(name, operands, "bool" if name in COMPARISONS else operands[0].dtype)
+    dtype = operands[0].dtype
+    if name in ("floordiv", "mod"):
+        return _floored(name, *operands)
+    if name == "truediv" and dtype not in FLOATS:
+        raise Error(f"/ is not defined on {dtype}: use //, or convert with astype first")
+    return Scalar(name.removeprefix("true"), operands, "bool" if name in COMPARISONS else dtype)
+
+
+def _floored(name: str, a: Scalar, b: Scalar) -> Scalar:
+    if a.dtype in FLOATS and name == "floordiv":
+        return apply("floor", a / b)
+    rest = apply("rem", a, b)
+    truncated = rest if name == "mod" else apply("div", a, b)
+    overshot = (rest != 0) & ((rest < 0) != (b < 0))
+    return select(overshot, rest + b if name == "mod" else truncated - 1, truncated)
 
 
 def select(condition: Scalar, then: ScalarLike, otherwise: ScalarLike) -> Scalar:
@@ -94,15 +163,30 @@ def select(condition: Scalar, then: ScalarLike, otherwise: ScalarLike) -> Scalar
     return Scalar("select", (condition, *cases), cases[0].dtype)
 
 
+def branch(condition: Scalar, then: ScalarLike, otherwise: ScalarLike) -> Scalar:
+    """Only the side taken is computed, so it may load what the condition guards."""
+    cases = _unify((then, otherwise))
+    return Scalar("if", (condition, *cases), cases[0].dtype)
+
+
+def all_nonnegative(margins: list[Dim]) -> Scalar | None:
+    """The test, or None if it is sure to pass."""
+    tests = [_nonnegative(margin) for margin in margins if not sym.prove_nonnegative(margin)]
+    return functools.reduce(Scalar.__and__, tests) if tests else None
+
+
 def guarded(margins: list[Dim], then: Callable[[], Scalar], otherwise: Callable[[], Scalar]) -> Scalar:
-    """`then()` where every margin is at least 0. Only the side taken is computed, so it may load."""
+    """`then()` where every margin is at least 0."""
     if any(sym.prove_less(margin, 0) for margin in margins):
         return otherwise()
-    tests = [Scalar("nonnegative", (m,), "bool") for m in margins if not sym.prove_nonnegative(m)]
-    if not tests:
-        return then()
-    cases = _unify((then(), otherwise()))
-    return Scalar("if", (functools.reduce(Scalar.__and__, tests), *cases), cases[0].dtype)
+    test = all_nonnegative(margins)
+    return then() if test is None else branch(test, then(), otherwise())
+
+
+def checked(value: Scalar, position: Dim, extent: Dim) -> Scalar:
+    """`value`, if the position is in [0, extent). If not, the call fails."""
+    failure = Scalar("out_of_range", (position, extent), value.dtype)
+    return guarded([position, extent - 1 - position], lambda: value, lambda: failure)
 
 
 def as_index(value: Scalar, extent: Dim) -> Dim:

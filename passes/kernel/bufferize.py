@@ -1,16 +1,28 @@
 """Takes scheduled kernels from tensors to scalar loops over memory."""
 
 from mlir import ir
-from mlir.dialects import bufferization, linalg
+from mlir.dialects import arith, bufferization, linalg, memref
 
 from tilewright.dialects.attributes import INT
 from tilewright.dialects.diagnostics import error_at
 from tilewright.dialects.functions import callee_name, function_name, input_types, result_types, set_signature
-from tilewright.dialects.indices import IndexEmitter
+from tilewright.dialects.indices import IndexEmitter, IndexReader
+from tilewright.dialects.loop.ops import INTRINSIC, LAYOUT
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.types import storage_type, to_storage
-from tilewright.dialects.walk import body, create, nested, operations, producer, replace, terminator
-from tilewright.passes.kernel.buffers import flat_type, reshaped
+from tilewright.dialects.walk import (
+    body,
+    create,
+    erase_unused_arithmetic,
+    erase_unused_results,
+    nested,
+    operations,
+    producer,
+    replace,
+    terminator,
+)
+from tilewright.passes.kernel.buffers import base_buffer, flat_type, reshaped, shape_of
+from tilewright.passes.kernel.intrinsics import apply_intrinsic
 from tilewright.passes.manager import run_upstream
 from tilewright.passes.registry import register
 from tilewright.tensor_type import TensorType
@@ -30,15 +42,43 @@ def bufferize_kernels(module: Module) -> None:
     for kernel in kernels:
         if result_types(kernel):
             with kernel.location:
+                erase_unused_results(kernel)
                 _make_scratch_private(kernel)
                 _take_buffers(kernel)
     run_upstream(root, "one-shot-bufferize", "canonicalize", "cse", "canonicalize")
+    for tile in nested(root, "linalg.generic"):
+        if LAYOUT in tile.attributes:
+            _allocation(list(tile.operands)[-1]).attributes[LAYOUT] = tile.attributes[LAYOUT]
+        if INTRINSIC in tile.attributes:
+            apply_intrinsic(tile)
     for copy in nested(root, "memref.copy"):
         # This would become a call into a runtime library that we don't have.
         with ir.InsertionPoint(copy), copy.location:
             linalg.copy(copy.operands[0], outs=[copy.operands[1]])
         copy.erase()
     run_upstream(root, "func.func(convert-linalg-to-loops,canonicalize,fold-memref-alias-ops,canonicalize)")
+    for op in nested(root, "memref.dim", "loop.neighbor"):
+        with ir.InsertionPoint(op), op.location:
+            replace(op, _size(op) if op.name == "memref.dim" else _neighbor(op))
+    erase_unused_arithmetic(root)
+
+
+def _allocation(view: ir.Value) -> ir.Operation:
+    op = producer(view)
+    return _allocation(op.operands[0]) if op.name in ("memref.subview", "memref.cast") else op
+
+
+def _size(dim: ir.Operation) -> ir.Value:
+    """Upstream doesn't fold this one, and kernels' memrefs carry no sizes at run time."""
+    buffer, axis = dim.operands
+    reader = IndexReader()
+    return reader.emit(shape_of(base_buffer(dim, buffer), reader)[producer(axis).attributes["value"].value])
+
+
+def _neighbor(op: ir.Operation) -> ir.Value:
+    element, *offsets = op.operands
+    buffer, *indices = producer(element).operands
+    return memref.load(buffer, [arith.addi(a, b) for a, b in zip(indices, offsets, strict=True)])
 
 
 def _make_scratch_private(kernel: ir.Operation) -> None:

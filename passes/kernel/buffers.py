@@ -5,6 +5,7 @@ from collections.abc import Callable
 from mlir import ir
 
 from tilewright import symbolic as sym
+from tilewright.dialects.diagnostics import error_at
 from tilewright.dialects.indices import IndexReader
 from tilewright.dialects.walk import producer
 from tilewright.symbolic import Dim, Shape
@@ -32,6 +33,16 @@ def reshaped(buffer: ir.Value, shape: Shape, emit: Callable[[Dim], ir.Value]) ->
     return ir.Operation.create(
         "memref.reinterpret_cast", [result], [buffer, *sizes, *steps], attributes
     ).result
+
+
+def base_buffer(user: ir.Operation, buffer: ir.Value) -> ir.Value:
+    while (source := producer(buffer)) is not None and source.name == "memref.cast":
+        buffer = source.operands[0]
+    if source is None or source.name not in ("memref.reinterpret_cast", "memref.alloc"):
+        raise error_at(
+            user.location, "this buffer is neither a kernel's own nor a view of one of its arguments"
+        )
+    return buffer
 
 
 def shape_of(buffer: ir.Value, reader: IndexReader) -> Shape:

@@ -4,21 +4,24 @@ The later passes read strides and bounds off those offsets.
 """
 
 import math
+from dataclasses import dataclass
 
 from mlir import ir
 from mlir.dialects import memref
 
 from tilewright import symbolic as sym
-from tilewright.dialects.diagnostics import error_at
+from tilewright.dialects.attributes import DIMS
 from tilewright.dialects.indices import IndexReader
 from tilewright.dialects.loop.analysis import flat_index
+from tilewright.dialects.loop.layouts import laid_out_shape, lay_out
+from tilewright.dialects.loop.ops import LAYOUT
 from tilewright.dialects.module import Module, lowered_kernels
-from tilewright.dialects.walk import body, erase_unused_arithmetic, nested, producer
-from tilewright.passes.kernel.buffers import element_bytes, flat_type, reshaped, shape_of
+from tilewright.dialects.walk import body, erase_unused_arithmetic, nested
+from tilewright.passes.kernel.buffers import base_buffer, element_bytes, flat_type, reshaped, shape_of
 from tilewright.passes.manager import run_upstream
 from tilewright.passes.registry import register
 from tilewright.runtime.abi import ALIGNMENT
-from tilewright.symbolic import Dim, Shape
+from tilewright.symbolic import Shape
 
 # For all of a kernel's buffers together. What doesn't fit goes on the heap.
 _STACK_BYTES = 32 << 10
@@ -33,21 +36,23 @@ def flatten_buffers(module: Module) -> None:
     run_upstream(module.mlir.operation, "cse")
 
 
+@dataclass(frozen=True)
+class _Buffer:
+    flat: ir.Value
+    shape: Shape
+    layout: Shape | None = None
+
+
 class _Flattener:
     def __init__(self, kernel: ir.Operation):
         self._kernel, self._reader = kernel, IndexReader()
-        self._buffers: dict[ir.Value, tuple[ir.Value, Shape]] = {}
+        self._buffers: dict[ir.Value, _Buffer] = {}
         self._stack_left = _STACK_BYTES
 
     def run(self) -> None:
         # Everything is read before anything changes, since the loops' counters change their meaning.
         reader, all_ops = self._reader, nested(self._kernel)
         for op in all_ops:
-            if op.name == "memref.dim":
-                buffer, axis = op.operands
-                reader.bind(
-                    op.result, shape_of(_base(op, buffer), reader)[producer(axis).attributes["value"].value]
-                )
             for value in [*op.operands, *(body(op).arguments if op.name == "scf.for" else ())]:
                 if isinstance(value.type, ir.IndexType):
                     reader(value)
@@ -59,9 +64,9 @@ class _Flattener:
         if op.name == "memref.reinterpret_cast":
             shape = shape_of(op.result, self._reader)
             flat = reshaped(op.operands[0], (sym.product(shape),), self._reader.emit)
-            self._buffers[op.result] = flat, shape
+            self._buffers[op.result] = _Buffer(flat, shape)
         elif op.name == "memref.alloc":
-            self._buffers[op.result] = self._allocate(op.result)
+            self._buffers[op.result] = self._allocate(op)
         elif op.name == "memref.load":
             op.result.replace_all_uses_with(memref.load(*self._access(op, *op.operands)))
         elif op.name == "memref.store":
@@ -73,33 +78,31 @@ class _Flattener:
                 op.operands[position] = self._reader.emit(bound)
         else:
             for position, operand in enumerate(op.operands):
-                if isinstance(operand.type, ir.IndexType):
+                if operand in self._buffers:
+                    op.operands[position] = self._buffers[operand].flat
+                elif isinstance(operand.type, ir.IndexType):
                     op.operands[position] = self._reader.emit(self._reader(operand))
 
-    def _allocate(self, old: ir.Value) -> tuple[ir.Value, Shape]:
+    def _allocate(self, old: ir.Operation) -> _Buffer:
         """On the stack a buffer has its largest shape, so its offsets are constants once loops unroll."""
-        shape, element = shape_of(old, self._reader), old.type.element_type
-        largest = [sym.interval(size)[1] for size in shape]
+        shape, element = shape_of(old.result, self._reader), old.result.type.element_type
+        layout = DIMS.decode(old.attributes[LAYOUT]) if LAYOUT in old.attributes else None
+        if layout is not None:
+            shape = laid_out_shape(layout, shape)
+        largest = [max(sym.interval(size)[1], 1) for size in shape]
         if (needed := math.prod(largest) * element_bytes(element)) <= self._stack_left:
             self._stack_left -= int(needed)
             shape = tuple(map(int, largest))
-            return memref.alloca(flat_type(element, sym.product(shape)), [], [], alignment=ALIGNMENT), shape
-        size = sym.product(shape)
-        return memref.alloc(
-            flat_type(element, size), [] if isinstance(size, int) else [self._reader.emit(size)], []
-        ), shape
+            flat = memref.alloca(flat_type(element, sym.product(shape)), [], [], alignment=ALIGNMENT)
+        else:
+            size = sym.product(sym.maximum(size, 0) for size in shape)
+            flat = memref.alloc(
+                flat_type(element, size), [] if isinstance(size, int) else [self._reader.emit(size)], []
+            )
+        return _Buffer(flat, shape, layout)
 
-    def _access(
-        self, op: ir.Operation, buffer: ir.Value, *indices: ir.Value
-    ) -> tuple[ir.Value, list[ir.Value]]:
-        flat, shape = self._buffers[_base(op, buffer)]
-        offset: Dim = flat_index(tuple(map(self._reader, indices)), shape)
-        return flat, [self._reader.emit(offset)]
-
-
-def _base(user: ir.Operation, buffer: ir.Value) -> ir.Value:
-    while (source := producer(buffer)) is not None and source.name == "memref.cast":
-        buffer = source.operands[0]
-    if source is None or source.name not in ("memref.reinterpret_cast", "memref.alloc"):
-        raise error_at(user.location, "flatten-buffers needs buffers as bufferize-kernels leaves them")
-    return buffer
+    def _access(self, op: ir.Operation, old: ir.Value, *values: ir.Value) -> tuple[ir.Value, list[ir.Value]]:
+        buffer, indices = self._buffers[base_buffer(op, old)], tuple(map(self._reader, values))
+        if buffer.layout is not None:
+            indices = lay_out(buffer.layout, indices)
+        return buffer.flat, [self._reader.emit(flat_index(indices, buffer.shape))]

@@ -34,6 +34,9 @@ def kernel_abi(module: Module) -> None:
         for allocation in nested(kernel, "memref.alloc"):
             with ir.InsertionPoint(allocation), allocation.location:
                 _allocate_on_heap(allocation, state)
+        for failure in nested(kernel, "loop.out_of_range"):
+            with ir.InsertionPoint(failure), failure.location:
+                _report_out_of_range(failure, state)
         with ir.InsertionPoint.at_block_begin(entry), kernel.location:
             _use_arguments(kernel, arguments[:count], arguments[count:])
         set_signature(kernel, [])
@@ -50,6 +53,13 @@ def _use_arguments(kernel: ir.Operation, addresses: list[ir.Value], words: list[
         entry.erase_argument(0)
     for op in nested(kernel, "loop.symbol"):
         replace(op, sizes[op.attributes["name"].value])
+
+
+def _report_out_of_range(failure: ir.Operation, state: ir.Value) -> None:
+    pointers.store(constant(pointers.word(), abi.OUT_OF_RANGE_IN_KERNEL), state, abi.FAILURE)
+    for value, field in zip(failure.operands, (abi.BAD_INDEX, abi.EXTENT), strict=True):
+        pointers.store(arith.index_cast(pointers.word(), value), state, field)
+    failure.erase()
 
 
 def _allocate_on_heap(allocation: ir.Operation, state: ir.Value) -> None:

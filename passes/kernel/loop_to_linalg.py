@@ -1,26 +1,28 @@
-"""Lowers each block to a linalg.generic on tensors, which upstream's transform ops can tile and fuse.
+"""Lowers each block to a linalg.generic, which upstream's transform ops can tile and fuse.
 
 The function keeps its signature, so its callers stay valid.
 """
 
+from collections.abc import Sequence
+
 from mlir import ir
-from mlir.dialects import linalg, tensor
+from mlir.dialects import bufferization, linalg, memref, tensor
 
 from tilewright import symbolic as sym
-from tilewright.dialects.attributes import DIM, INT, STRING
+from tilewright.dialects.attributes import DIM, INT, STRING, STRINGS
 from tilewright.dialects.indices import IndexEmitter, IndexReader
-from tilewright.dialects.loop.analysis import Block, kernel_symbols, read_block
+from tilewright.dialects.loop.analysis import Block, Read, Window, kernel_symbols, read_block
 from tilewright.dialects.loop.arithmetic import emit_cast
-from tilewright.dialects.loop.emit import emit_symbol
-from tilewright.dialects.loop.ops import BLOCK, INIT, SYMBOLS, WORK, has_blocks
+from tilewright.dialects.loop.emit_scalar import emit_symbol
+from tilewright.dialects.loop.ops import BLOCK, INIT, LAYOUT, SYMBOLS, WORK, has_blocks
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.pointers import cast
-from tilewright.dialects.types import storage_type, to_storage, type_of
-from tilewright.dialects.walk import body, create, nested, operations, replace, terminator
+from tilewright.dialects.types import to_storage, type_of
+from tilewright.dialects.walk import body, constant, create, nested, operations, replace, terminator
 from tilewright.passes.registry import register
 from tilewright.tensor_type import TensorType
 
-Projection = tuple[int | None, ...]
+Operand = tuple[ir.Value, Window]
 
 
 @register("loop-to-linalg")
@@ -40,46 +42,30 @@ def lower_function(function: ir.Operation) -> None:
         stored = {value: _cast_to(value, to_storage(type_of(value))) for value in entry.arguments}
     for op in old_symbols:
         replace(op, symbols[op.attributes["name"].value])
-    sizes = IndexEmitter(lambda atom: symbols[atom.name])
-    end = terminator(entry)
+    for op in nested(function, "loop.term"):
+        replace(op, op.operands[0])
+    sizes, end = IndexEmitter(lambda atom: symbols[atom.name]), terminator(entry)
     for op, block in blocks:
         with ir.InsertionPoint(op), op.location:
-            start = _destination(
-                block, list(end.operands).index(op.result) if block.is_output else None, sizes
-            )
-            stored[op.result] = _generic(op, block, _initialised(op, block, start), stored, sizes)
+            output = list(end.operands).index(op.result) if block.is_output else None
+            lowering = _BlockLowering(op, block, stored, sizes)
+            stored[op.result] = lowering.explicit(output) if block.is_explicit else lowering.computed(output)
     with ir.InsertionPoint(end), end.location:
         for position, value in enumerate(end.operands):
             end.operands[position] = _cast_to(stored[value], value.type)
     for op, _ in reversed(blocks):
         op.erase()
-    function.attributes[SYMBOLS] = ir.ArrayAttr.get([STRING.encode(name) for name in names])
-    function.attributes[WORK] = DIM.encode(sum(sym.product(b.extents) * b.op_count for _, b in blocks))
+    function.attributes[SYMBOLS] = STRINGS.encode(names)
+    function.attributes[WORK] = DIM.encode(sum(_work(block) for _, block in blocks))
+
+
+def _work(block: Block) -> sym.Dim:
+    """In scalar operations, roughly. An explicit block's inner loops are taken to cover its result."""
+    return (sym.product(block.extents) + (block.type.size if block.is_explicit else 0)) * block.op_count
 
 
 def _cast_to(value: ir.Value, result: ir.Type) -> ir.Value:
     return value if value.type == result else cast(value, result)
-
-
-def _empty(shape: TensorType, sizes: IndexEmitter) -> ir.Value:
-    return create(
-        "tensor.empty", to_storage(shape), [sizes(n) for n in shape.shape if not isinstance(n, int)]
-    )
-
-
-def _destination(block: Block, output: int | None, sizes: IndexEmitter) -> ir.Value:
-    if output is None:
-        return _empty(block.type, sizes)
-    return create("loop.output", to_storage(block.type), index=INT.encode(output))
-
-
-def _initialised(op: ir.Operation, block: Block, destination: ir.Value) -> ir.Value:
-    if not block.is_reduction:
-        return destination
-    init = op.attributes["init"]
-    fill = linalg.fill(_to_stored(create("arith.constant", init.type, value=init)), outs=[destination])
-    fill.owner.attributes[INIT] = STRING.encode(block.name)
-    return fill
 
 
 def _to_stored(value: ir.Value) -> ir.Value:
@@ -90,55 +76,127 @@ def _from_stored(value: ir.Value, dtype: str) -> ir.Value:
     return emit_cast(value, "int8", "bool") if dtype == "bool" else value
 
 
-def _generic(
-    op: ir.Operation, block: Block, start: ir.Value, stored: dict[ir.Value, ir.Value], sizes: IndexEmitter
-) -> ir.Value:
-    loads, rank = list(zip(nested(op, "loop.load"), block.reads, strict=True)), block.type.rank
-    inputs: list[tuple[ir.Value, Projection]] = list(
-        dict.fromkeys(
-            (stored[load.operands[0]], r.projection) for load, r in loads if r.projection is not None
-        )
-    )
-    # linalg takes its loop bounds from its operands, so an axis that indexes none needs a stand-in.
-    walked = {axis for _, projection in inputs for axis in projection}
-    if unbound := tuple(axis for axis in range(rank, len(block.axes)) if axis not in walked):
-        window = TensorType(tuple(block.extents[axis] for axis in unbound), "int8")
-        inputs.append((_empty(window, sizes), unbound))
-    projections = [*(projection for _, projection in inputs), tuple(range(rank))]
-    kinds = ["parallel"] * rank + ["reduction"] * (len(block.axes) - rank)
-    generic = linalg.GenericOp(
-        [start.type],
-        [value for value, _ in inputs],
-        [start],
-        ir.ArrayAttr.get([_indexing_map(len(block.axes), projection) for projection in projections]),
-        ir.ArrayAttr.get([ir.Attribute.parse(f"#linalg.iterator_type<{kind}>") for kind in kinds]),
-    )
-    generic.attributes[BLOCK] = STRING.encode(block.name)
-    elements = [value.type.element_type for value, _ in inputs] + [storage_type(block.type.dtype)]
-    region, old = ir.Block.create_at_start(generic.regions[0], elements), body(op)
-    with ir.InsertionPoint(region):
-        for axis in range(len(block.axes)):
-            old.arguments[axis].replace_all_uses_with(
-                create("linalg.index", ir.IndexType.get(), dim=INT.encode(axis))
-            )
+def _as_memref(tensor_type: TensorType) -> ir.Type:
+    storage = to_storage(tensor_type)
+    return ir.MemRefType.get(storage.shape, storage.element_type)
+
+
+class _BlockLowering:
+    def __init__(self, op: ir.Operation, block: Block, stored: dict[ir.Value, ir.Value], sizes: IndexEmitter):
+        self._op, self._block, self._stored, self._sizes = op, block, stored, sizes
+        self._loads = list(zip(nested(op, "loop.load"), block.reads, strict=True))
+
+    def computed(self, output: int | None) -> ir.Value:
+        block, rank = self._block, self._block.type.rank
+        start = self._empty(block.type) if output is None else self._output(output)
         if block.is_reduction:
-            running = _from_stored(region.arguments[len(inputs)], block.type.dtype)
-            old.arguments[len(block.axes)].replace_all_uses_with(running)
-        *steps, end = operations(old)
-        for step in steps:
-            region.append(step)
-        create("linalg.yield", None, [_to_stored(end.operands[0])])
-    for load, read in loads:
-        source, *indices = load.operands
-        with ir.InsertionPoint(load):
-            if read.projection is None:
-                element = tensor.extract(stored[source], indices)
-            else:
-                element = region.arguments[inputs.index((stored[source], read.projection))]
-            replace(load, _from_stored(element, read.type.dtype))
-    return generic.result
+            init = self._op.attributes["init"]
+            start = linalg.fill(_to_stored(create("arith.constant", init.type, value=init)), outs=[start])
+            start.owner.attributes[INIT] = STRING.encode(block.name)
+        windowed = [
+            (self._stored[load.operands[0]], r.window) for load, r in self._loads if r.window is not None
+        ]
+        inputs = list(dict.fromkeys(windowed))
+        # linalg takes its loop bounds from its operands, so an axis that is the index of none needs a stand-in.
+        walked = {edge for _, window in inputs for edge in window}
+        if unbound := [k for k in range(rank, len(block.axes)) if block.axes[k] not in walked]:
+            stand_in = self._empty(TensorType(tuple(block.extents[k] for k in unbound), "int8"))
+            inputs.append((stand_in, tuple(block.axes[k] for k in unbound)))
+        return self._generic(inputs, [(start, block.axes[:rank])]).result
+
+    def explicit(self, output: int | None) -> ir.Value:
+        """The stores go to a buffer. The generic has no result, and only gives schedules the loops."""
+        block = self._block
+        if output is None:
+            buffer = self._allocate(block.type)
+        else:
+            buffer = bufferization.to_buffer(_as_memref(block.type), self._output(output))
+        linalg.fill(constant(buffer.type.element_type, 0), outs=[buffer])
+        for access in nested(self._op, "loop.read", "loop.write"):
+            with ir.InsertionPoint(access):
+                if access.name == "loop.read":
+                    replace(
+                        access, _from_stored(memref.load(buffer, list(access.operands)), block.type.dtype)
+                    )
+                else:
+                    memref.store(_to_stored(access.operands[0]), buffer, list(access.operands)[1:])
+                    access.erase()
+        self._generic([(self._allocate(TensorType(block.extents, "int8")), block.axes)], [])
+        return bufferization.to_tensor(to_storage(block.type), buffer, restrict=True)
+
+    def _dynamic_sizes(self, shaped: TensorType) -> list[ir.Value]:
+        return [self._sizes(size) for size in shaped.shape if not isinstance(size, int)]
+
+    def _empty(self, shaped: TensorType) -> ir.Value:
+        return create("tensor.empty", to_storage(shaped), self._dynamic_sizes(shaped))
+
+    def _allocate(self, shaped: TensorType) -> ir.Value:
+        return memref.alloc(_as_memref(shaped), self._dynamic_sizes(shaped), [])
+
+    def _output(self, position: int) -> ir.Value:
+        return create("loop.output", to_storage(self._block.type), index=INT.encode(position))
+
+    def _generic(self, inputs: list[Operand], outputs: list[Operand]) -> ir.Operation:
+        block, old = self._block, body(self._op)
+        spatial = 0 if block.is_explicit else block.type.rank
+        kinds = ["parallel"] * spatial + ["reduction"] * (len(block.axes) - spatial)
+        generic = linalg.GenericOp(
+            [value.type for value, _ in outputs],
+            [value for value, _ in inputs],
+            [value for value, _ in outputs],
+            ir.ArrayAttr.get([_indexing_map(block.axes, window) for _, window in inputs + outputs]),
+            ir.ArrayAttr.get([ir.Attribute.parse(f"#linalg.iterator_type<{kind}>") for kind in kinds]),
+        )
+        generic.attributes[BLOCK] = STRING.encode(block.name)
+        if has_layout := LAYOUT in self._op.attributes:
+            generic.attributes[LAYOUT] = self._op.attributes[LAYOUT]
+        elements = [value.type.element_type for value, _ in inputs + outputs]
+        region = ir.Block.create_at_start(generic.regions[0], elements)
+        with ir.InsertionPoint(region):
+            for k in range(len(block.axes)):
+                old.arguments[k].replace_all_uses_with(
+                    create("linalg.index", ir.IndexType.get(), dim=INT.encode(k))
+                )
+            if block.is_reduction:
+                running = _from_stored(region.arguments[len(inputs)], block.type.dtype)
+                old.arguments[len(block.axes)].replace_all_uses_with(running)
+            *steps, end = operations(old)
+            for step in steps:
+                region.append(step)
+            create("linalg.yield", None, [_to_stored(value) for value in end.operands])
+        for load, read in self._loads:
+            source, *indices = load.operands
+            with ir.InsertionPoint(load):
+                if read.window is None:
+                    element = tensor.extract(self._stored[source], indices)
+                else:
+                    edge = region.arguments[inputs.index((self._stored[source], read.window))]
+                    # Canonicalization removes a plain copy, and its layout would go with it.
+                    element = _near(edge, read, indices, keep=has_layout)
+                replace(load, _from_stored(element, read.type.dtype))
+        return generic.operation
 
 
-def _indexing_map(axes: int, projection: Projection) -> ir.Attribute:
-    results = [ir.AffineExpr.get_constant(0) if k is None else ir.AffineExpr.get_dim(k) for k in projection]
-    return ir.AffineMapAttr.get(ir.AffineMap.get(axes, 0, results))
+def _near(element: ir.Value, read: Read, indices: Sequence[ir.Value], keep: bool) -> ir.Value:
+    """The element read, given the one at its window's edge. A dimension with no edge is entered at 0."""
+    assert read.window is not None
+    offsets = [index - (edge or 0) for index, edge in zip(read.indices, read.window, strict=True)]
+    if not keep and all(offset == 0 for offset in offsets):
+        return element
+    values = [
+        constant(value.type, n) if isinstance(n, int) else value
+        for n, value in zip(offsets, indices, strict=True)
+    ]
+    return create("loop.neighbor", element.type, [element, *values])
+
+
+def _indexing_map(axes: Sequence[sym.Expr], window: Window) -> ir.Attribute:
+    results = []
+    for edge in window:
+        total = ir.AffineExpr.get_constant(0)
+        for monomial, coefficient in sym.terms(edge or 0):
+            total += (
+                ir.AffineExpr.get_dim(axes.index(monomial[0].expr)) * coefficient if monomial else coefficient
+            )
+        results.append(total)
+    return ir.AffineMapAttr.get(ir.AffineMap.get(len(axes), 0, results))

@@ -13,6 +13,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.indices import IndexReader, index_constant
 from tilewright.dialects.loop.arithmetic import fastmath
 from tilewright.dialects.loop.ops import KIND, marked_loops
+from tilewright.dialects.loop.reducers import IDENTITIES
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import body, constant, erase_unused_arithmetic, nested, producer, users
 from tilewright.passes.kernel.buffers import element_bytes
@@ -21,20 +22,8 @@ from tilewright.passes.registry import register
 from tilewright.symbolic import Dim
 from tilewright.targets import Target
 
-_SUPPORTED = ("arith.", "math.", "memref.load", "memref.store", "scf.if", "scf.yield")
+_SUPPORTED = ("arith.", "math.", "memref.load", "memref.store", "loop.out_of_range", "scf.if", "scf.yield")
 _MAX_VECTORS = 4
-
-# How each op that can accumulate combines lanes, and its identity, where that is not the running value.
-_COMBINERS = {
-    "arith.addf": (vector.CombiningKind.ADD, 0),
-    "arith.addi": (vector.CombiningKind.ADD, 0),
-    "arith.maximumf": (vector.CombiningKind.MAXIMUMF, None),
-    "arith.minimumf": (vector.CombiningKind.MINIMUMF, None),
-    "arith.maxsi": (vector.CombiningKind.MAXSI, None),
-    "arith.minsi": (vector.CombiningKind.MINSI, None),
-    "arith.maxui": (vector.CombiningKind.MAXUI, None),
-    "arith.minui": (vector.CombiningKind.MINUI, None),
-}
 
 
 @dataclass(frozen=True)
@@ -64,15 +53,18 @@ def _vectorize(loop: ir.Operation, target: Target) -> bool:
     stores, extent = [op for op in inside if op.name == "memref.store"], reader.trip_count(loop)
     counter = reader(body(loop).arguments[0])
     if (
-        len(stores) != 1
+        not stores
         or sym.sole_atom(counter) is None
         or not all(op.name.startswith(_SUPPORTED) for op in inside)
     ):
         return False
-    facts, (value, _, offset) = LoopFacts(loop, reader), stores[0].operands
-    accumulation = None
-    if facts.stride(offset) == 0 and (accumulation := _find_accumulation(stores[0], reader)) is None:
-        return False
+    facts, value, accumulation = LoopFacts(loop, reader), stores[0].operands[0], None
+    if any(facts.stride(store.operands[2]) == 0 for store in stores):
+        # Under the guard of a ragged fused loop, a reduction stays scalar.
+        if len(stores) > 1 or stores[0].parent != loop:
+            return False
+        if (accumulation := _find_accumulation(stores[0], reader)) is None:
+            return False
     strips = _Strips(facts, accumulation)
     width = target.vector_bytes // max(element_bytes(value.type), 4)
     if (most := sym.interval(extent)[1]) <= _MAX_VECTORS * width:
@@ -89,7 +81,7 @@ def _vectorize(loop: ir.Operation, target: Target) -> bool:
 def _find_accumulation(store: ir.Operation, reader: IndexReader) -> _Accumulation | None:
     value, buffer, offset = store.operands
     combine = producer(value)
-    if combine is None or combine.name not in _COMBINERS or combine.parent != store.parent:
+    if combine is None or combine.name not in IDENTITIES or combine.parent != store.parent:
         return None
     loads = [load for load in nested(store.parent, "memref.load") if load.operands[0] == buffer]
     if (
@@ -99,6 +91,12 @@ def _find_accumulation(store: ir.Operation, reader: IndexReader) -> _Accumulatio
     ):
         return None
     return _Accumulation(loads[0], combine, store)
+
+
+def _combining_kind(combiner: str) -> vector.CombiningKind:
+    """arith.maxsi is MAXSI, but arith.addi and arith.addf are both ADD."""
+    name = combiner.removeprefix("arith.").upper()
+    return vector.CombiningKind[name if name.startswith(("MAX", "MIN")) else name[:-1]]
 
 
 class _Strips:
@@ -141,24 +139,19 @@ class _Strips:
         updated = widener.vector(self._accumulation.combine.result)
         return [updated if mask is None else arith.select(mask, updated, partial[0])]
 
-    def _place(self, accumulation: _Accumulation) -> tuple[ir.Value, list[ir.Value]]:
-        _, buffer, offset = accumulation.store.operands
-        return buffer, [self._emit(self._facts.reader(offset))]
-
     def _start(self, width: int) -> list[ir.Value]:
         if self._accumulation is None:
             return []
-        _, identity = _COMBINERS[self._accumulation.combine.name]
-        lanes = vector_of(self._accumulation.load.result.type, width)
-        if identity is None:
-            return [vector.broadcast(lanes, memref.load(*self._place(self._accumulation)))]
-        return [constant(lanes, identity)]
+        element = self._accumulation.load.result.type
+        identity = IDENTITIES[self._accumulation.combine.name](element.width)
+        return [constant(vector_of(element, width), identity)]
 
     def _finish(self, partial: list[ir.Value]) -> None:
         if self._accumulation is None:
             return
-        kind, _ = _COMBINERS[self._accumulation.combine.name]
-        place = self._place(self._accumulation)
+        kind = _combining_kind(self._accumulation.combine.name)
+        _, buffer, offset = self._accumulation.store.operands
+        place = buffer, [self._emit(self._facts.reader(offset))]
         running = memref.load(*place)
         flags = fastmath("reassoc,nsz") if isinstance(running.type, ir.FloatType) else None
         memref.store(vector.reduction(running.type, kind, partial[0], acc=running, fastmath=flags), *place)

@@ -8,7 +8,7 @@ from mlir.dialects import arith, memref, scf, vector
 from tilewright import symbolic as sym
 from tilewright.dialects.indices import IndexReader, index_constant
 from tilewright.dialects.loop.ops import parallel_ancestors
-from tilewright.dialects.walk import body, clone, constant, operations, producer, terminator
+from tilewright.dialects.walk import body, clone, constant, create, operations, producer
 from tilewright.passes.kernel.buffers import shape_of
 from tilewright.symbolic import Dim
 
@@ -28,17 +28,19 @@ class LoopFacts:
         assert isinstance(counter, sym.Expr)
         self.counter = counter
         self.varying = {body(loop).arguments[0]}
+        self.varying_ops: set[ir.Operation] = set()
         self._mark(body(loop))
 
-    def _mark(self, block: ir.Block) -> None:
+    def _mark(self, block: ir.Block) -> bool:
+        """Return whether anything in the block varies."""
+        found = False
         for op in operations(block):
-            inputs = list(op.operands)
-            for region in op.regions:
-                for inner in region.blocks:
-                    self._mark(inner)
-                    inputs += terminator(inner).operands
-            if not self.varying.isdisjoint(inputs):
+            inside = [self._mark(inner) for region in op.regions for inner in region.blocks]
+            if any(inside) or not self.varying.isdisjoint(op.operands):
                 self.varying.update(op.results)
+                self.varying_ops.add(op)
+                found = True
+        return found
 
     def stride(self, offset: ir.Value) -> Dim | None:
         """How far an offset moves in one iteration, if that is always the same."""
@@ -80,10 +82,12 @@ class Widener:
     def _emit(self, op: ir.Operation, mask: Mask) -> None:
         if op.name == "memref.store":
             self._store(op, mask)
-        elif op.name == "scf.if" and not self._facts.varying.isdisjoint(op.results):
+        elif op.name == "scf.if" and op in self._facts.varying_ops:
             self._vectors.update(zip(op.results, self._branch(op, mask), strict=True))
         elif self._vectors.keys().isdisjoint(op.operands):
             clone(op, self._scalars)
+        elif op.name == "loop.out_of_range":
+            create(op.name, None, [self._from_active_lane(value, mask) for value in op.operands])
         elif op.name == "memref.load":
             self._vectors[op.result] = self._load(op, mask)
         else:
@@ -94,6 +98,13 @@ class Widener:
                 op.name, results, list(map(self.vector, op.operands)), dict(op.attributes.items())
             )
             self._vectors.update(zip(op.results, wide.results, strict=True))
+
+    def _from_active_lane(self, index: ir.Value, mask: Mask) -> ir.Value:
+        lanes = arith.index_cast(vector_of(ir.IntegerType.get_signless(64), self._width), self.vector(index))
+        active = arith.select(self._lanes(mask), lanes, constant(lanes.type, -(2**63)))
+        return arith.index_cast(
+            index.type, vector.reduction(lanes.type.element_type, vector.CombiningKind.MAXSI, active)
+        )
 
     def _load(self, op: ir.Operation, mask: Mask) -> ir.Value:
         buffer, offset = op.operands
@@ -151,6 +162,8 @@ class Widener:
 
         def side(region: int, active: Mask) -> Callable[[], list[ir.Value]]:
             def emit() -> list[ir.Value]:
+                if not len(op.regions[region].blocks):
+                    return []
                 *steps, end = operations(body(op, region))
                 for step in steps:
                     self._emit(step, active)

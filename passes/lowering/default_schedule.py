@@ -5,7 +5,7 @@ from tilewright.dialects.module import Module, functions
 from tilewright.passes.registry import register
 from tilewright.schedule.defaults import apply_default_rules
 from tilewright.schedule.schedule import Schedule
-from tilewright.schedule.script import apply_script
+from tilewright.schedule.script import apply_models
 from tilewright.targets import Target
 
 
@@ -13,7 +13,7 @@ from tilewright.targets import Target
 def default_schedule(module: Module, target: Target) -> None:
     """Tile, vectorize and parallelize every loop function by the default rules for the target."""
     schedule = Schedule(module)
-    names = [name for name, function in functions(module).items() if has_blocks(function)]
-    for name in names:
-        apply_default_rules(schedule, name, target)
-    apply_script(module, names, schedule.trace.as_transform())
+    for name, function in functions(module).items():
+        if has_blocks(function):
+            apply_default_rules(schedule, name, target)
+    apply_models(module, schedule._state.models)

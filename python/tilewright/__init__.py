@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 from tilewright.errors import Error, ScheduleError
 
 if TYPE_CHECKING:
-    from tilewright import loop, onnx_backend, passes
+    from tilewright import loop, onnx_backend, passes, schedule
     from tilewright.compiler import compile
     from tilewright.dialects.module import Module, parse
     from tilewright.frontends.onnx import from_onnx
     from tilewright.runtime.executable import Executable
-    from tilewright.schedule.schedule import Schedule
-    from tilewright.schedule.trace import Trace
+    from tilewright.schedule import Schedule, Trace
 
 __all__ = [
     "Error",
@@ -32,14 +31,15 @@ __all__ = [
     "onnx_backend",
     "parse",
     "passes",
+    "schedule",
 ]
 
 # Names load on first use, so that running compiled code imports neither MLIR nor ONNX.
 _HOMES = {
     "Executable": "runtime.executable",
     "Module": "dialects.module",
-    "Schedule": "schedule.schedule",
-    "Trace": "schedule.trace",
+    "Schedule": "schedule",
+    "Trace": "schedule",
     "compile": "compiler",
     "from_onnx": "frontends.onnx",
     "parse": "dialects.module",

@@ -93,6 +93,11 @@ class Executable:
     def _failure(self, state: list[int]) -> Error:
         if state[abi.FAILURE] == abi.OUT_OF_MEMORY:
             return Error("out of memory: a kernel could not allocate its working space")
+        if state[abi.FAILURE] == abi.OUT_OF_RANGE_IN_KERNEL:
+            index, extent = state[abi.BAD_INDEX], state[abi.EXTENT]
+            return Error(
+                f"index {index} is out of range: a loop function used it on an axis of size {extent}"
+            )
         place = self._signature.index_check_places[state[abi.FAILURE] - 1]
         problem = index_problem(state[abi.BAD_INDEX], state[abi.EXTENT])
         return Error(f"{place}: {problem}" if place else problem)

@@ -8,13 +8,12 @@ Each block that can't be computed inside another is tiled, and its producers mov
     elementwise, copies        vectors along the last axis
 """
 
-from tilewright import symbolic as sym
-from tilewright.dialects.loop.analysis import Block
+from tilewright.dialects.loop.analysis import AxisKind, Block
 from tilewright.schedule import tiling
+from tilewright.schedule.instruction import LoopRV
 from tilewright.schedule.model import Model
-from tilewright.schedule.schedule import Schedule, loop_of, model_of
+from tilewright.schedule.schedule import Schedule
 from tilewright.schedule.tiling import Tiling
-from tilewright.schedule.trace import LoopRV
 from tilewright.targets import Target
 
 # For each block of a tile, which of its axes follows each axis of the tile's root.
@@ -24,12 +23,28 @@ _SHORT_REDUCTION = 4
 
 
 def apply_default_rules(sch: Schedule, function: str, target: Target) -> None:
-    model, done = model_of(sch, function), set[str]()
+    model, done = sch._model(function), set[str]()
     for root in reversed(list(model.blocks.values())):
-        if root.name not in done:
+        if root.is_explicit or AxisKind.ORDERED in root.kinds:
+            _schedule_in_order(sch, function, root)
+        elif root.name not in done:
             maps = _tile_members(model, root)
             _schedule_tile(sch, function, model, maps, _choose_tiling(model, maps, target), target)
             done.update(maps)
+
+
+def _schedule_in_order(sch: Schedule, function: str, block: Block) -> None:
+    """Iterations that may depend on each other stay as written. Independent loops around them are parallel."""
+    for loop, kind in zip(sch.get_loops(sch.get_block(block.name, function)), block.kinds, strict=True):
+        if kind is not AxisKind.SPATIAL:
+            return
+        sch.parallel(loop)
+
+
+def _axis(sch: Schedule, handle: LoopRV) -> int:
+    _, model, loop = sch._loop(handle)
+    (tile,) = model.tiles(loop)
+    return tile.axis
 
 
 def _tile_members(model: Model, root: Block) -> AxisMaps:
@@ -38,6 +53,8 @@ def _tile_members(model: Model, root: Block) -> AxisMaps:
     for block in reversed(list(model.blocks.values())):
         reads = list(model.reads_of(block.name))
         if root.is_reduction or block.is_output or block.name in maps or not reads:
+            continue
+        if block.is_explicit or AxisKind.ORDERED in block.kinds:
             continue
         if any(consumer not in maps or read.projection is None for consumer, read in reads):
             continue
@@ -80,7 +97,8 @@ def _schedule_tile(
             loop, rest[axis] = sch.split(rest[axis], [None, step])
             outer.append(loop)
     inner = _inner_order(sch, model.blocks[root], list(rest.values()), tile.rows, target)
-    sch.reorder(*outer, *inner)
+    if outer or inner:
+        sch.reorder(*outer, *inner)
     seen: set[int] = set()
     for loop, (axis, _) in zip(outer, tile.outer, strict=True):
         # A second loop along an axis has an extent that depends on the first.
@@ -93,7 +111,8 @@ def _schedule_tile(
         block, rows = sch.get_block(name, function), None if tile.rows is None else maps[name][tile.rows]
         sch.compute_at(block, outer[-1])
         inner = _inner_order(sch, model.blocks[name], sch.get_loops(block)[len(outer) :], rows, target)
-        sch.reorder(*inner)
+        if inner:
+            sch.reorder(*inner)
         _mark_inner(sch, model.blocks[name], inner, rows)
 
 
@@ -104,18 +123,17 @@ def _inner_order(
     vector = None if tiling.reduces_along_rows(block, target) else tiling.last_axis(block)
 
     def rank(loop: LoopRV) -> tuple[bool, bool, int]:
-        axis = loop_of(sch, loop).axis
+        axis = _axis(sch, loop)
         return axis == vector, axis == rows, axis
 
     return sorted(loops, key=rank)
 
 
 def _mark_inner(sch: Schedule, block: Block, loops: list[LoopRV], rows: int | None) -> None:
-    if not loops:
-        return
-    sch.vectorize(loops[-1])
-    for handle in loops[:-1]:
-        loop = loop_of(sch, handle)
-        is_short = loop.axis == len(block.axes) - 1 and sym.prove_nonnegative(_SHORT_REDUCTION - loop.extent)
-        if loop.axis == rows or (block.is_reduction and is_short and isinstance(loop.extent, int)):
+    for handle in loops:
+        axis = _axis(sch, handle)
+        is_short = axis == len(block.axes) - 1 and block.extents[axis] in range(_SHORT_REDUCTION + 1)
+        if handle is loops[-1] and (axis < block.type.rank or tiling.reduces_in_lanes(block)):
+            sch.vectorize(handle)
+        elif axis == rows or (block.is_reduction and is_short):
             sch.unroll(handle)

@@ -34,6 +34,10 @@ def stride(block: Block, read: Read, axis: int) -> Dim | None:
     return None if split is None else split[0]
 
 
+def reduces_in_lanes(block: Block) -> bool:
+    return block.combiner is not None and block.type.dtype != "bool"
+
+
 def reduces_along_rows(block: Block, target: Target) -> bool:
     """Whether vectors should run along the last reduction axis rather than across results."""
     if not block.is_reduction:

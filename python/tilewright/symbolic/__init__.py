@@ -6,6 +6,7 @@ A `Dim` is an int or an `Expr`, a polynomial in normal form, so `==` compares st
 
 from tilewright.symbolic.algebra import (
     ceildiv,
+    digits,
     evaluate,
     floordiv,
     maximum,
@@ -13,6 +14,7 @@ from tilewright.symbolic.algebra import (
     mod,
     recombine,
     substitute,
+    upper_bound,
 )
 from tilewright.symbolic.bounds import interval, prove_less, prove_nonnegative
 from tilewright.symbolic.expr import (
@@ -38,6 +40,7 @@ __all__ = [
     "Expr",
     "Shape",
     "ceildiv",
+    "digits",
     "evaluate",
     "floordiv",
     "format_shape",
@@ -59,5 +62,6 @@ __all__ = [
     "symbol_names",
     "terms",
     "unknown",
+    "upper_bound",
     "variable",
 ]

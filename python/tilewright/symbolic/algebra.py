@@ -6,17 +6,19 @@ comes from the size of an empty tensor, where no element is ever addressed.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
 from typing import Literal
 
-from tilewright.symbolic.bounds import prove_less, prove_nonnegative
+from tilewright.symbolic.bounds import interval, prove_less, prove_nonnegative
 from tilewright.symbolic.expr import (
     Atom,
     Dim,
     Expr,
+    Shape,
     atoms,
     factor_out,
+    leaves,
     product,
     sole_atom,
     sort_key,
@@ -79,6 +81,12 @@ def _divide(a: Dim, b: Dim) -> tuple[Dim, Dim]:
                 break
         else:
             return quotient, a
+
+
+def digits(flat: Dim, shape: Shape) -> Shape:
+    """The indices of the element at a row-major position."""
+    indices = [floordiv(flat, product(shape[axis + 1 :])) for axis in range(len(shape))]
+    return tuple(mod(index, shape[axis]) if axis else index for axis, index in enumerate(indices))
 
 
 def minimum(*values: Dim) -> Dim:
@@ -148,3 +156,34 @@ def evaluate(value: Dim, sizes: Mapping[str, int]) -> int:
     if not isinstance(result, int):
         raise KeyError(f"no size for a symbol of {result}")
     return result
+
+
+def upper_bound(value: Dim, variables: Collection[Atom]) -> Dim | None:
+    """A bound on `value` that holds whatever the variables are, and is free of them, if one is found."""
+    if leaves(value).isdisjoint(variables):
+        return value
+    if not math.isinf(high := interval(value)[1]):
+        return int(high)
+    total: Dim = 0
+    for monomial, coefficient in terms(value):
+        term: Dim = coefficient * product(atom.expr for atom in monomial)
+        if not leaves(term).isdisjoint(variables):
+            if any(interval(atom.expr)[0] < 0 for atom in monomial):
+                return None
+            bounds = [_atom_bound(atom, variables) for atom in monomial] if coefficient > 0 else [0]
+            if None in bounds:
+                return None
+            term = coefficient * product(bound for bound in bounds if bound is not None)
+        total = total + term
+    return total
+
+
+def _atom_bound(atom: Atom, variables: Collection[Atom]) -> Dim | None:
+    if leaves(atom.expr).isdisjoint(variables):
+        return atom.expr
+    if atom.kind in ("variable", "%"):
+        return upper_bound(atom.args[-1] - 1, variables)
+    if atom.kind == "//" and leaves(atom.args[1]).isdisjoint(variables):
+        top = upper_bound(atom.args[0], variables)
+        return None if top is None else floordiv(top, atom.args[1])
+    return None

@@ -53,5 +53,5 @@ def symbol_name(text: str) -> str:
     return name if name.isidentifier() and not keyword.iskeyword(name) else f"_{name}"
 
 
-def format_shape(shape: Iterable[Dim]) -> str:
+def format_shape(shape: Iterable[Dim | str]) -> str:
     return f"({', '.join(map(str, shape))})"

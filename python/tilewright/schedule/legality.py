@@ -1,0 +1,104 @@
+"""What must hold after every step. Any step could break any of it, so it is checked in one place."""
+
+from tilewright import symbolic as sym
+from tilewright.dialects.loop.analysis import AxisKind
+from tilewright.dialects.loop.ops import MAX_UNROLL
+from tilewright.errors import ScheduleError
+from tilewright.schedule.model import Model
+from tilewright.schedule.nest import Loop
+from tilewright.schedule.steps.tensorize import check_tensorized
+
+_MAX_COPIES = 1024
+
+
+def settle(model: Model) -> Model:
+    """Refuse the model, or return it with a loop for each axis that a region has grown along."""
+    for block in reversed(list(model.computed)):
+        check_placement(model, block)
+    for name, block in model.blocks.items():
+        nest = model.nests[name]
+        walked = {tile.axis for tile in nest.tiles}
+        missing = {
+            k: block.axis_names[k] for k, n in enumerate(model.region(name)) if n != 1 and k not in walked
+        }
+        if missing and nest.intrinsic is None:
+            model = model.with_nest(name, nest.with_axes(missing))
+    for name, nest in model.nests.items():
+        _check_vectorized(model, name)
+        _check_unrolled(model, name)
+        if nest.intrinsic is not None:
+            check_tensorized(model, name)
+    return model
+
+
+def check_placement(model: Model, block: str) -> None:
+    if model.nests[block].at is None:
+        return
+    if (home := model.home(block)) is None:
+        raise ScheduleError(f'block "{block}" is computed at a loop that this step would remove')
+    if model.blocks[block].is_output:
+        raise ScheduleError(f'block "{block}" is an output, so all of it has to be computed, and once')
+    if not (reads := model.reads_of(block)):
+        raise ScheduleError(f'nothing reads block "{block}"')
+    host = model.owner(home)
+    for consumer, read in reads:
+        if home not in model.all_loops(consumer):
+            raise ScheduleError(f'block "{consumer}" reads block "{block}" outside loop {home.name}')
+        if read.window is None:
+            raise ScheduleError(
+                f'block "{consumer}" has explicit loops, so what it needs of "{block}" is not known'
+            )
+    if all(home != band.loops[-1] for band in model.nests[host].bands):
+        raise ScheduleError(
+            f'block "{block}" can\'t be computed at {home.name}: an iteration of that loop covers no rectangle, '
+            "since it is a part of a fused loop, or is out of the order of its split"
+        )
+    if _may_be_copied(model, host):
+        raise ScheduleError(
+            f'block "{host}" may be computed once for each reader, so "{block}" can\'t go inside it'
+        )
+
+
+def _may_be_copied(model: Model, block: str) -> bool:
+    if model.nests[block].at is None:
+        return False
+    uses = {(consumer, read.window) for consumer, read in model.reads_of(block)}
+    return len(uses) > 1 or any(_may_be_copied(model, consumer) for consumer, _ in uses)
+
+
+def _check_vectorized(model: Model, block: str) -> None:
+    nest = model.nests[block]
+    vectorized = [loop for loop in nest.loops if loop.kind == "vectorize"]
+    if len(vectorized) > 1:
+        names = " and ".join(loop.name for loop in vectorized)
+        raise ScheduleError(f'block "{block}" can have one vectorized loop, not {names}; fuse them')
+    for loop in vectorized:
+        for inner in nest.loops[nest.loops.index(loop) :]:
+            for guest in model.guests(inner):
+                raise ScheduleError(
+                    f'block "{guest}" can\'t be computed inside {loop.name}, which is vectorized'
+                )
+        if nest.intrinsic is not None:
+            raise ScheduleError(f'block "{block}" can\'t be both tensorized and vectorized along {loop.name}')
+
+
+def _check_unrolled(model: Model, block: str) -> None:
+    unrolled = [loop for loop in model.all_loops(block) if loop.kind == "unroll"]
+    for loop in unrolled:
+        if not isinstance(extent := model.extent(loop), int) or extent > MAX_UNROLL:
+            raise ScheduleError(
+                f"{loop.name} has {extent} iterations, and at most {MAX_UNROLL} unroll; split it"
+            )
+    if sym.prove_less(_MAX_COPIES, sym.product(map(model.extent, unrolled))):
+        raise ScheduleError(f'unrolling would copy block "{block}" more than {_MAX_COPIES} times')
+
+
+def expect_independent(model: Model, loop: Loop) -> None:
+    """For running the loop's iterations at the same time."""
+    block, kinds = model.owner(loop), model.kinds(loop)
+    if AxisKind.ORDERED in kinds:
+        raise ScheduleError(
+            f'{loop.name} carries a dependence in block "{block}": an iteration may need the last'
+        )
+    if AxisKind.REDUCTION in kinds:
+        raise ScheduleError(f'{loop.name} is a reduction loop of block "{block}"; rfactor it first')

@@ -1,0 +1,94 @@
+"""A trace as a transform-dialect script.
+
+`@trace` holds every step, in its JSON form, and each sampled decision as a `transform.tune.knob`.
+`@__transform_main` holds the loop steps, in upstream's ops alone. They run on what the block steps and
+`loop-to-linalg` make of the program. `--apply-schedule` replays `@trace`, so that every step is checked.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from mlir import ir
+from mlir.dialects import transform
+from mlir.dialects.transform import tune
+
+from tilewright.dialects.attributes import INT, INTS, STRING
+from tilewright.dialects.walk import nested, operations, producer
+from tilewright.errors import ScheduleError
+from tilewright.schedule.model import Model
+from tilewright.schedule.script import MAIN, add_loop_steps, add_sequence, annotate, new_script, to_attribute
+
+FORMAT_VERSION = 1
+_VERSION, _DIGEST, _STEP, _TRACE = "tw.trace_version", "tw.loop_steps", "tw.step", "trace"
+
+
+def write_transform_form(json_form: list[Any], models: Mapping[str, Model] | None) -> str:
+    steps, decisions = json_form[0], dict(json_form[1])
+    script = new_script()
+    script.operation.attributes[_VERSION] = INT.encode(FORMAT_VERSION)
+    place, root = add_sequence(script, _TRACE)
+    with place:
+        for number, step in enumerate(steps):
+            annotate(root, _STEP, to_attribute(step))
+            if number in decisions:
+                _knob(f"step{number}", step, decisions[number])
+    if models is not None:
+        add_loop_steps(script, models)
+        script.operation.attributes[_DIGEST] = STRING.encode(_digest(_sequences(script)[MAIN]))
+    return str(script)
+
+
+def _knob(name: str, step: list[Any], decision: int | list[int]) -> None:
+    """A categorical's options are positions among its candidates. Other samplers have too many to list."""
+    selected = to_attribute(decision)
+    options = (
+        INTS.encode(range(len(step[2][0])))
+        if step[0] == "SampleCategorical"
+        else ir.ArrayAttr.get([selected])
+    )
+    tune.KnobOp(transform.AnyParamType.get(), STRING.encode(name), options, selected=selected)
+
+
+def read_transform_form(script: ir.Module) -> list[Any] | None:
+    """The trace's JSON form, or None if this is some other script."""
+    attributes, sequences = script.operation.attributes, _sequences(script)
+    if _VERSION not in attributes or _TRACE not in sequences:
+        return None
+    if (version := INT.decode(attributes[_VERSION])) != FORMAT_VERSION:
+        raise ScheduleError(f"the trace has format version {version}; upgrade Tilewright to read it")
+    if MAIN in sequences and (
+        _DIGEST not in attributes or attributes[_DIGEST].value != _digest(sequences[MAIN])
+    ):
+        raise ScheduleError(
+            f"@{MAIN} was edited, and replaying @{_TRACE} would ignore that; delete whichever of them is not wanted"
+        )
+    steps: list[Any] = []
+    decisions = []
+    for op in nested(sequences[_TRACE], "transform.annotate", "transform.tune.knob"):
+        if op.name == "transform.tune.knob" and "selected" in op.attributes:
+            decisions.append([len(steps) - 1, _from_attribute(op.attributes["selected"])])
+        elif op.name == "transform.annotate":
+            value = producer(list(op.operands)[-1])
+            is_constant = value is not None and value.name == "transform.param.constant"
+            steps.append(_from_attribute(value.attributes["value"]) if is_constant else None)
+    return [steps, decisions]
+
+
+def _sequences(script: ir.Module) -> dict[str, ir.Operation]:
+    found = [op for op in operations(script.body) if op.name == "transform.named_sequence"]
+    return {op.attributes["sym_name"].value: op for op in found}
+
+
+def _digest(sequence: ir.Operation) -> str:
+    """Of the ops' names and attributes, which unlike their text don't change with MLIR's printer."""
+    ops = [[op.name, *(str(value) for _, value in sorted(op.attributes.items()))] for op in nested(sequence)]
+    return hashlib.sha256(json.dumps(ops).encode()).hexdigest()[:16]
+
+
+def _from_attribute(attribute: ir.Attribute) -> Any:
+    if isinstance(attribute, ir.ArrayAttr):
+        return [_from_attribute(item) for item in attribute]
+    is_plain = isinstance(attribute, ir.StringAttr | ir.IntegerAttr | ir.FloatAttr | ir.BoolAttr)
+    return attribute.value if is_plain else None

@@ -66,6 +66,7 @@ STRING = AttributeKind("a string", "#builtin.string", ir.StringAttr.get, lambda 
 DIM = AttributeKind(
     "a dimension as a string", "#builtin.string", lambda size: ir.StringAttr.get(str(size)), _decode_dim
 )
+STRINGS = _array("a list of strings", STRING)
 INTS = _array("a list of integers", INT)
 DIMS = _array("a list of dimensions", AttributeKind("a dimension", "", _encode_dim, _decode_dim))
 ELEMENTS = AttributeKind("dense elements", "#builtin.dense_int_or_fp_elements", lambda a: a, lambda a: a)

@@ -5,14 +5,16 @@ from __future__ import annotations
 from mlir import ir
 
 from tilewright.dialects import weights
-from tilewright.dialects.attributes import INT
+from tilewright.dialects.attributes import INT, STRINGS
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import error_at, errors_at, mlir_errors
 from tilewright.dialects.functions import function_name
 from tilewright.dialects.graph import constants
 from tilewright.dialects.graph.verify import verify_graph_op
-from tilewright.dialects.loop.ops import is_lowered
+from tilewright.dialects.loop.ops import SYMBOLS, is_lowered
 from tilewright.dialects.loop.verify import verify_loop_op
+from tilewright.dialects.screening import screen
+from tilewright.dialects.types import respelled
 from tilewright.dialects.walk import nested, operations
 from tilewright.dialects.weights import Array
 from tilewright.errors import Error
@@ -85,10 +87,12 @@ def parse(text: str, name: str = "<text>") -> Module:
     if not isinstance(text, str):
         raise Error(f"parse takes the IR as a str, not {type(text).__name__}")
     text, data = weights.split_section(text.removeprefix("\ufeff"))
+    screen(text, name)
     with mlir_context():
         with mlir_errors():
             mlir = _parse_named(text, name)
         _check_version(mlir.operation)
+        _respell_sizes(mlir.operation)
         module = Module(mlir)
         verify(module)
         for key in constants.weight_keys(mlir.operation):
@@ -116,6 +120,19 @@ def _renamed(location: ir.Location, name: str) -> ir.Location:
     return location
 
 
+def _respell_sizes(root: ir.Operation) -> None:
+    """MLIR compares types by their text, so "n + n" has to become "2*n"."""
+    for op in nested(root):
+        arguments = [argument for region in op.regions for block in region for argument in block.arguments]
+        with errors_at(op.location):
+            for value in *op.results, *arguments:
+                value.set_type(respelled(value.type))
+            if op.name == "func.func":
+                old = op.attributes["function_type"].value
+                new = ir.FunctionType.get([*map(respelled, old.inputs)], [*map(respelled, old.results)])
+                op.attributes["function_type"] = ir.TypeAttr.get(new)
+
+
 def _check_version(module: ir.Operation) -> None:
     with errors_at(module.location):
         version = INT.decode(module.attributes[_VERSION]) if _VERSION in module.attributes else 1
@@ -132,6 +149,9 @@ def verify(module: Module) -> None:
         if dialect in ("graph", "loop"):
             with errors_at(op.location):
                 (verify_graph_op if dialect == "graph" else verify_loop_op)(op)
+        elif op.name == "func.func" and is_lowered(op):
+            with errors_at(op.location):
+                STRINGS.decode(op.attributes[SYMBOLS])
 
 
 def drop_unused_weights(module: Module) -> None:

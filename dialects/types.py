@@ -12,6 +12,7 @@ from tilewright.dialects.attributes import DIMS
 from tilewright.errors import Error
 from tilewright.tensor_type import DTYPES, TensorType
 
+_MAX_RANK = 64  # As in numpy, which holds the inputs and results.
 _SPELLINGS = {
     dtype: dtype.replace("float", "f").replace("uint", "ui").replace("int", "i").replace("bool", "i1")
     for dtype in DTYPES
@@ -55,6 +56,8 @@ def _mlir_shape(tensor: TensorType) -> list[int]:
 def from_mlir(mlir_type: ir.Type) -> TensorType:
     if not isinstance(mlir_type, ir.RankedTensorType):
         raise Error(f"expected a ranked tensor, not {mlir_type}")
+    if mlir_type.rank > _MAX_RANK:
+        raise Error(f"a tensor can have at most {_MAX_RANK} axes, not {mlir_type.rank}")
     dynamic = [axis for axis in range(mlir_type.rank) if mlir_type.is_dynamic_dim(axis)]
     sizes = () if mlir_type.encoding is None else DIMS.decode(mlir_type.encoding)
     if len(sizes) != len(dynamic):
@@ -66,6 +69,12 @@ def from_mlir(mlir_type: ir.Type) -> TensorType:
         shape[axis] = size
     spelling = str(mlir_type.element_type)
     return TensorType(tuple(shape), _DTYPES.get(spelling, spelling))
+
+
+def respelled(mlir_type: ir.Type) -> ir.Type:
+    """The same type, with any symbolic sizes in their normal form."""
+    symbolic = isinstance(mlir_type, ir.RankedTensorType) and isinstance(mlir_type.encoding, ir.ArrayAttr)
+    return to_mlir(from_mlir(mlir_type)) if symbolic else mlir_type
 
 
 def type_of(value: ir.Value) -> TensorType:

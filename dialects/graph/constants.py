@@ -74,9 +74,13 @@ def is_available(op: ir.Operation, store: dict[str, Array]) -> bool:
 
 def contents(op: ir.Operation, store: dict[str, Array]) -> Array:
     """The data of either kind of constant."""
-    if (array := literal_value(op.result)) is not None:
-        return array
-    key, tensor = op.attributes["key"].value, type_of(op.result)
+    tensor = type_of(op.result)
+    try:
+        if (array := literal_value(op.result)) is not None:
+            return array
+    except MemoryError:  # One number in the text can stand for any amount of data.
+        raise error_at(op.location, f"out of memory: can't hold a constant of {tensor}") from None
+    key = op.attributes["key"].value
     if key not in store:
         raise error_at(
             op.location, f"the data of weight {key} is missing: save IR with module.text(weights=True)"

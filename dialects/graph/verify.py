@@ -5,11 +5,14 @@ from mlir import ir
 from tilewright.dialects.graph import checks, constants
 from tilewright.dialects.graph.declare import OPS, expect
 from tilewright.dialects.graph.indexing import INDEX_DTYPES
+from tilewright.dialects.loop.ops import is_lowered
 from tilewright.dialects.types import type_of
 
 
 def verify_graph_op(op: ir.Operation) -> None:
     expect(op.parent.name == "func.func", f"{op.name} must stand directly in a function")
+    expect(len(op.parent.regions[0].blocks) == 1, f"{op.name} must stand in a function of one block")
+    expect(not is_lowered(op.parent), f"{op.name} can't stand in a lowered kernel")
     if op.name in constants.NAMES:
         result = type_of(op.result)
         expect(result.is_static, f"a constant needs a static shape, not {result}")

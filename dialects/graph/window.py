@@ -115,7 +115,7 @@ def conv_packed(
 
 @declare(Kind.ANCHOR)
 def conv_depthwise(x: Tensor, w: Tensor, *, strides: Ints, dilations: Ints) -> Tensor:
-    """Each channel with its own filter, and no padding. x is (batch, *space, channels), w (*window, channels)."""
+    """A filter for each channel, and no padding. x is (batch, *space, channels), w (*window, channels)."""
     expect_dtype("conv_depthwise", NUMBERS, x, w)
     problem = f"can't convolve {format_shape(x.shape)} with {format_shape(w.shape)} channel by channel"
     expect(x.rank == w.rank + 1 >= 3, problem)

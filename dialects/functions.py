@@ -6,7 +6,7 @@ from mlir import ir
 from mlir.dialects import func
 
 from tilewright.dialects.types import from_mlir, to_mlir
-from tilewright.dialects.walk import body, create
+from tilewright.dialects.walk import body, create, operations
 from tilewright.tensor_type import TensorType
 
 _NAME = "tw.name"
@@ -30,6 +30,15 @@ def end_function(function: ir.Operation, results: Sequence[ir.Value]) -> None:
 def set_signature(function: ir.Operation, results: Sequence[ir.Type]) -> None:
     inputs = [argument.type for argument in body(function).arguments]
     function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, list(results)))
+
+
+def is_graph_function(function: ir.Operation) -> bool:
+    """Whether it is one block of graph ops and calls."""
+    return len(function.regions[0].blocks) == 1 and all(map(is_graph_level, operations(body(function))))
+
+
+def is_graph_level(op: ir.Operation) -> bool:
+    return op.name.startswith("graph.") or op.name in ("func.call", "func.return")
 
 
 def function_name(function: ir.Operation) -> str:

@@ -20,8 +20,16 @@ def eliminate_dead_code(module: Module) -> None:
         for op in reversed(operations(body(function))):
             if is_pure(op) and is_unused(op):
                 op.erase()
-    called = {callee_name(call) for call in nested(module.mlir.operation, "func.call")}
-    for name, function in functions(module).items():
-        private = str(function.attributes.get("sym_visibility")) == '"private"'
-        if private and name not in called and name != "main":
+    while unused := _unused_functions(module):
+        for function in unused:
             function.erase()
+
+
+def _unused_functions(module: Module) -> list[ir.Operation]:
+    used = {"main", *map(callee_name, nested(module.mlir.operation, "func.call"))}
+    used |= {op.attributes["value"].value for op in nested(module.mlir.operation, "func.constant")}
+    return [
+        function
+        for name, function in functions(module).items()
+        if str(function.attributes.get("sym_visibility")) == '"private"' and name not in used
+    ]

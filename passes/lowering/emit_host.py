@@ -16,7 +16,7 @@ from tilewright.dialects.module import Module, functions, main_function
 from tilewright.dialects.types import scalar_type, type_of
 from tilewright.dialects.walk import body, constant, nested, operations, terminator
 from tilewright.passes.lowering.fuse import viewed
-from tilewright.passes.lowering.plan_memory import CALLERS_MEMORY, SLOTS
+from tilewright.passes.lowering.plan_memory import CALLERS_MEMORY, SLOTS, is_planned
 from tilewright.passes.registry import register
 from tilewright.runtime import abi
 from tilewright.symbolic import Dim
@@ -26,21 +26,26 @@ from tilewright.symbolic import Dim
 def emit_host(module: Module) -> None:
     """Replace the module by its host function, with the kernels as external declarations."""
     main = main_function(module)
-    if SLOTS not in main.attributes:
+    if not is_planned(main):
         raise error_at(main.location, "emit-host needs a main that has been through plan-memory")
-    kernels = {name: f for name, f in functions(module).items() if has_blocks(f) or is_lowered(f)}
-    for call in filter(has_work, nested(main, "func.call")):
-        if callee_name(call) not in kernels:
-            raise error_at(
-                call.location, f"@{callee_name(call)} is not a loop function, so main can't call it"
-            )
-    symbols = {name: kernel_symbols(kernel) for name, kernel in kernels.items()}
+    symbols = {name: kernel_symbols(kernel) for name, kernel in called_kernels(module).items()}
     for op in operations(module.mlir.body):
         if op != main:
             op.erase()
     with ir.InsertionPoint(module.mlir.body):
         _HostEmitter(main, symbols).emit()
     main.erase()
+
+
+def called_kernels(module: Module) -> dict[str, ir.Operation]:
+    """What main calls, by name."""
+    defined, kernels = functions(module), {}
+    for call in nested(main_function(module), "func.call"):
+        name = callee_name(call)
+        if name not in defined or not (has_blocks(defined[name]) or is_lowered(defined[name])):
+            raise error_at(call.location, f"@{name} is not a loop function, so main can't call it")
+        kernels[name] = defined[name]
+    return kernels
 
 
 def input_symbols(main: ir.Operation) -> list[str]:

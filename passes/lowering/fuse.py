@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from mlir import ir
 
-from tilewright.dialects.functions import begin_function, end_function, fresh_name
+from tilewright.dialects.functions import begin_function, end_function, fresh_name, is_graph_function
 from tilewright.dialects.graph import ops
 from tilewright.dialects.graph.declare import OPS, Kind
 from tilewright.dialects.graph.movement import broadcast_to, reshape
@@ -31,10 +31,6 @@ def fuse(module: Module) -> None:
         for op in operations(block):
             if op.name == "graph.constant" and is_unused(op):
                 op.erase()
-
-
-def is_graph_function(function: ir.Operation) -> bool:
-    return all(op.name.startswith(("graph.", "func.")) for op in operations(body(function)))
 
 
 def viewed(value: ir.Value) -> ir.Value:

@@ -63,7 +63,7 @@ def partition(block_ops: Sequence[ir.Operation]) -> list[list[ir.Operation]]:
 
 def _kind(op: ir.Operation) -> Kind | None:
     declared = ops.declaration(op)
-    return declared and declared.kind
+    return None if declared is None else declared.kind
 
 
 def _with_epilogue(
@@ -76,9 +76,8 @@ def _with_epilogue(
     shape, members, closed = type_of(anchor.result).shape, [anchor], 1
     waiting: list[int] = []
     while len(members) < _MAX_OPS:
-        for index in {position.get(user, len(block_ops) - 1) for user in users(members[-1].result)} - {
-            *waiting
-        }:
+        next_users = {position[user] for user in users(members[-1].result)}
+        for index in next_users.difference(waiting):
             heapq.heappush(waiting, index)
         if not waiting:
             break

@@ -7,10 +7,11 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import DIMS, INTS
+from tilewright.dialects.functions import is_graph_function
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import body, operations
-from tilewright.passes.lowering.fuse import KERNEL, is_graph_function, viewed
+from tilewright.passes.lowering.fuse import KERNEL, viewed
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim
 
@@ -27,6 +28,22 @@ def plan_memory(module: Module) -> None:
     for function in functions(module).values():
         if is_graph_function(function) and KERNEL not in function.attributes:
             function.attributes[SLOTS] = DIMS.encode(_plan(operations(body(function))))
+
+
+def is_planned(function: ir.Operation) -> bool:
+    """Whether each result of each call has a slot that the function lists, or is returned."""
+    if SLOTS not in function.attributes or not is_graph_function(function):
+        return False
+    *steps, end = operations(body(function))
+    listed, returned = range(len(DIMS.decode(function.attributes[SLOTS]))), set(map(viewed, end.operands))
+    for call in (op for op in steps if op.name == "func.call"):
+        slots = INTS.decode(call.attributes[SLOTS]) if SLOTS in call.attributes else ()
+        if len(slots) != len(call.results) or not all(
+            slot == CALLERS_MEMORY if result in returned else slot in listed
+            for result, slot in zip(call.results, slots, strict=True)
+        ):
+            return False
+    return True
 
 
 def _plan(block_ops: list[ir.Operation]) -> list[Dim]:

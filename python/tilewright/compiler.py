@@ -7,13 +7,14 @@ from mlir import ir
 from tilewright.backend.build import build
 from tilewright.backend.units import Progress, reporting
 from tilewright.dialects.context import mlir_context
-from tilewright.dialects.diagnostics import errors_at
+from tilewright.dialects.diagnostics import error_at, errors_at
 from tilewright.dialects.functions import (
     begin_function,
     end_function,
     fresh_name,
     input_names,
     input_types,
+    is_graph_level,
     result_names,
     result_types,
     set_names,
@@ -25,6 +26,7 @@ from tilewright.dialects.types import to_mlir
 from tilewright.dialects.walk import body, operations
 from tilewright.errors import Error
 from tilewright.passes import pipelines
+from tilewright.passes.lowering.fuse import KERNEL
 from tilewright.passes.manager import run_in_place
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.thread_pool import MAX_THREADS
@@ -54,7 +56,10 @@ def compile(
             check_bounds(function)
         module = module.copy()
         _prepare_main(module)
-        run_in_place(module, pipelines.OPTIMIZE, machine)
+        for name, function in functions(module).items():
+            if name != "main":  # So that it goes, unless main needs it.
+                function.attributes["sym_visibility"] = ir.StringAttr.get("private")
+        run_in_place(module, ["inline-calls", *pipelines.OPTIMIZE], machine)
         return build(module, machine, threads and int(threads))
 
 
@@ -62,8 +67,12 @@ def _prepare_main(module: Module) -> None:
     main = main_function(module)
     with errors_at(main.location):
         inputs, results = input_types(main), result_types(main)
+    if len(main.regions[0].blocks) > 1:
+        raise error_at(main.location, "main must be one block: branches can't be compiled")
     if not (has_blocks(main) or is_lowered(main)):
-        _expect_graph_ops(main)
+        _expect_graph(main)
+        if KERNEL in main.attributes:
+            del main.attributes[KERNEL]
         return
     # A kernel on its own gets a graph function that calls it.
     name = fresh_name("kernel", functions(module))
@@ -79,8 +88,9 @@ def _prepare_main(module: Module) -> None:
     set_names(caller, input_names(main), result_names(main))
 
 
-def _expect_graph_ops(main: ir.Operation) -> None:
+def _expect_graph(main: ir.Operation) -> None:
     for op in operations(body(main)):
-        if not op.name.startswith("graph.") and op.name not in ("func.call", "func.return"):
-            with errors_at(op.location):
-                raise Error(f"{op.name} can't be compiled: main must be in the graph or the loop dialect")
+        if not is_graph_level(op):
+            raise error_at(
+                op.location, f"{op.name} can't be compiled: main must be in the graph or the loop dialect"
+            )

@@ -12,12 +12,11 @@ from tilewright.dialects.attributes import DIMS
 from tilewright.dialects.diagnostics import describe, error_at
 from tilewright.dialects.functions import callee_name, input_names, input_types, result_names, result_types
 from tilewright.dialects.graph import checks, constants
-from tilewright.dialects.loop.ops import has_blocks, is_lowered
-from tilewright.dialects.module import Module, functions, main_function
+from tilewright.dialects.module import Module, main_function
 from tilewright.dialects.walk import nested
 from tilewright.errors import Error
 from tilewright.passes import pipelines
-from tilewright.passes.lowering.emit_host import has_work, input_symbols
+from tilewright.passes.lowering.emit_host import called_kernels, has_work, input_symbols
 from tilewright.passes.lowering.plan_memory import SLOTS
 from tilewright.passes.manager import run_in_place
 from tilewright.runtime import abi
@@ -67,14 +66,12 @@ def _signature(main: ir.Operation) -> Signature:
 
 def _kernel_jobs(module: Module, target: Target) -> list[Job]:
     """Rename each kernel after its content, so that equal ones share an object file in any model."""
-    kernels, symbols = functions(module), {}
+    kernels, symbols = called_kernels(module), {}
     jobs: dict[str, Job] = {}
     for call in filter(has_work, nested(main_function(module), "func.call")):
         name = callee_name(call)
         if name not in symbols:
-            kernel = kernels.get(name)
-            if kernel is None or not (has_blocks(kernel) or is_lowered(kernel)):
-                raise error_at(call.location, f"@{name} is not a loop function, so main can't call it")
+            kernel = kernels[name]
             symbols[name] = "kernel_" + hashlib.sha256(_text_as(kernel, "kernel").encode()).hexdigest()[:16]
             if symbols[name] not in jobs:
                 label = ": ".join(filter(None, [describe(call.location), f"kernel {name}"]))

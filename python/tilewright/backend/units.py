@@ -13,6 +13,7 @@ from tilewright.backend.llvm import Unit, compile_llvm
 from tilewright.backend.workers import JobFailed, run_jobs
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.module import Module
+from tilewright.dialects.walk import nested
 from tilewright.errors import Error
 from tilewright.passes.manager import run_in_place
 from tilewright.targets import Target
@@ -86,7 +87,15 @@ def compile_unit(job: Job) -> Unit:
         module = Module(ir.Module.parse(job.text))
         try:
             run_in_place(module, job.pipeline, job.target)
+            _expect_llvm_dialect(module)
         except Error as error:
             raise Error(f"{job.label}: {getattr(error, 'reason', error)}") from None
         llvm_ir = translate_module_to_llvmir(module.mlir.operation)
     return compile_llvm(llvm_ir, job.target, job.speed_level)
+
+
+def _expect_llvm_dialect(module: Module) -> None:
+    """Translating anything else is a segfault."""
+    for op in nested(module.mlir.operation)[1:]:
+        if not op.name.startswith("llvm."):
+            raise Error(f"{op.name} could not be lowered to LLVM")

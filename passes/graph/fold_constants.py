@@ -30,14 +30,13 @@ def fold_constants(module: Module) -> None:
                 and not _grows(op)
             )
         wanted = [
-            op.result
+            op
             for op in operations(body(function))
             if known[op] and op.name not in constants.NAMES and not all(map(known.get, users(op.result)))
         ]
-        for value, array in zip(wanted, evaluate_constants(module, wanted), strict=True):
-            op = producer(value)
+        for op, array in zip(wanted, evaluate_constants(module, [op.result for op in wanted]), strict=True):
             with ir.InsertionPoint(op), op.location:
-                value.replace_all_uses_with(constants.constant(array, module.weights))
+                op.result.replace_all_uses_with(constants.constant(array, module.weights))
     eliminate_dead_code(module)
 
 

@@ -59,12 +59,12 @@ def _factors(value: ir.Value, depth: int = 0) -> tuple[float, list[ir.Value]]:
 
 def _is_product(value: ir.Value, number: float, factors: list[ir.Value]) -> bool:
     found, rest = _factors(value)
-    return _is_close(found, number) and rest == factors
+    return _is_close(found, number, value) and rest == factors
 
 
-def _is_close(found: float, expected: float) -> bool:
-    """Within the rounding of float32 constants."""
-    return math.isclose(found, expected, rel_tol=3e-7)
+def _is_close(found: float, expected: float, value: ir.Value) -> bool:
+    """Within the rounding of a few constants of the value's type."""
+    return math.isclose(found, expected, rel_tol=1e-15 if type_of(value).dtype == "float64" else 3e-7)
 
 
 def _one_plus(value: ir.Value) -> ir.Value | None:
@@ -92,7 +92,7 @@ def _is_gelu_cubic(value: ir.Value, x: ir.Value) -> bool:
     """scale * (x + c*x*x*x), or scale * x * (1 + c*x*x)."""
     scale, factors = _factors(value)
     others = [factor for factor in factors if factor != x]
-    if not _is_close(scale, _TANH_SCALE) or len(others) != 1:
+    if not _is_close(scale, _TANH_SCALE, value) or len(others) != 1:
         return False
     if len(factors) == 1:
         return any(a == x and _is_product(b, _TANH_CUBIC, [x] * 3) for a, b in _either_order(others[0]))
@@ -114,12 +114,14 @@ def _layer_norm(op: ir.Operation, _: Sweep) -> ir.Value | None:
     """(x - mean(x)) / sqrt(mean((x - mean(x))**2) + epsilon)."""
     centred, deviation = op.operands
     difference, root = ops.produced_by(centred, subtract), ops.produced_by(deviation, sqrt)
-    if difference is None or root is None or _mean_of(difference.operands[1]) != difference.operands[0]:
+    if difference is None or root is None:
+        return None
+    x, averaged = difference.operands[0], _mean_of(difference.operands[1])
+    if averaged is None or averaged != x:
         return None
     for variance, small in _either_order(root.operands[0]):
         squares, epsilon = _mean_of(variance), constants.scalar_value(small)
         if squares is not None and epsilon is not None and _is_product(squares, 1, [centred] * 2):
-            x = difference.operands[0]
             tensor = type_of(x)
             scale, bias = (
                 broadcast_to(constants.scalar(n, tensor.dtype), shape=tensor.shape[-1:]) for n in (1, 0)

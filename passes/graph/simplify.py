@@ -1,8 +1,11 @@
-"""Algebraic rules that never change a result."""
+"""Algebraic rules that never change a result, beyond the rounding of a cube."""
+
+import math
 
 from mlir import ir
 
 from tilewright.dialects.graph import constants, ops
+from tilewright.dialects.graph.declare import GraphOp
 from tilewright.dialects.graph.elementwise import add, cast, divide, multiply, power, subtract
 from tilewright.dialects.graph.movement import (
     broadcast_to,
@@ -87,10 +90,17 @@ def _transpose_between_reshapes(op: ir.Operation, _: Sweep) -> ir.Value | None:
 
 def _neutral_operand(op: ir.Operation, _: Sweep) -> ir.Value | None:
     declared, (a, b) = ops.declaration(op), op.operands
-    neutral = 0 if declared in (add, subtract) else 1
-    if constants.scalar_value(b) == neutral:
+    if _is_neutral(b, declared):
         return a
-    return b if declared in (add, multiply) and constants.scalar_value(a) == neutral else None
+    return b if declared in (add, multiply) and _is_neutral(a, declared) else None
+
+
+def _is_neutral(value: ir.Value, declared: GraphOp | None) -> bool:
+    number = constants.scalar_value(value)
+    if declared not in (add, subtract):
+        return number == 1
+    # Adding 0.0 would turn -0.0 into 0.0, which a later division can tell apart.
+    return number == 0 and (isinstance(number, int) or (math.copysign(1, number) < 0) == (declared is add))
 
 
 def _small_power(op: ir.Operation, _: Sweep) -> ir.Value | None:

@@ -45,8 +45,8 @@ def is_constant(value: ir.Value) -> bool:
 def evaluate_constants(module: Module, values: Sequence[ir.Value]) -> list[Array]:
     """The contents of values of one function, each of which `is_constant`."""
     sources = list(dict.fromkeys(map(viewed, values)))
-    stored = [value for value in sources if producer(value).name in constants.NAMES]
-    arrays = {value: constants.contents(producer(value), module.weights) for value in stored}
+    stored = [op for op in map(producer, sources) if op is not None and op.name in constants.NAMES]
+    arrays = {op.result: constants.contents(op, module.weights) for op in stored}
     if computed := [value for value in sources if value not in arrays]:
         results = build(_extract(module, computed), host_target(), None)()
         arrays.update(zip(computed, results if isinstance(results, tuple) else [results], strict=True))
@@ -62,7 +62,7 @@ def _extract(module: Module, values: Sequence[ir.Value]) -> Module:
         function = begin_function("main", [])
     mapping: dict[ir.Value, ir.Value] = {}
     with ir.InsertionPoint(body(function)):
-        for op in operations(producer(values[0]).block):
+        for op in operations(next(iter(needed)).block):
             if op in needed:
                 clone(op, mapping)
     end_function(function, [mapping[value] for value in values])

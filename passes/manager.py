@@ -29,9 +29,12 @@ def run(
     """
     if not isinstance(module, Module):
         raise Error(f"passes run on a Module, not on {type(module).__name__}")
+    parts = list(pipeline) if isinstance(pipeline, Iterable) and not isinstance(pipeline, str) else [pipeline]
+    if not all(isinstance(part, str) for part in parts):
+        raise Error(f"a pipeline is a str or a list of them, not {pipeline!r}")
     result, machine = module.copy(), parse_target(target)
     with mlir_context():
-        for step in list(_steps([pipeline] if isinstance(pipeline, str) else pipeline)):
+        for step in list(_steps(parts)):
             run_in_place(result, [step], machine)
             verify(result)
             if after_each is not None:

@@ -59,9 +59,8 @@ class Signature:
         for (name, tensor), shape in zip(self.inputs, shapes, strict=True):
             if shape != (expected := _evaluate(tensor, sizes)):
                 here = "" if expected == tensor.shape else f", which here is {format_shape(expected)}"
-                raise Error(
-                    f'input "{name}" must have the shape {format_shape(tensor.shape)}{here}, not {format_shape(shape)}'
-                )
+                wanted = format_shape(tensor.shape) + here
+                raise Error(f'input "{name}" must have the shape {wanted}, not {format_shape(shape)}')
         for check in self.size_checks:
             _check_sizes(check, sizes)
         needs = [sym.evaluate(n, sizes) for n in (self.arena_bytes, *(t.nbytes for _, t in self.outputs))]
@@ -110,7 +109,7 @@ def _check_sizes(check: SizeCheck, sizes: Mapping[str, int]) -> None:
         given = ", ".join(
             f"{name} = {sizes[name]}" for name in sorted(sym.symbol_names(check.left, check.right))
         )
-        needs = f"needs {check.left} {check.relation} {check.right}, but {given}"
+        needs = f"needs {check.left} {check.relation} {check.right}" + (f", but {given}" if given else "")
         raise Error(f"{check.place}: {needs}" if check.place else f"the model {needs}")
 
 
@@ -135,10 +134,9 @@ def _as_array(name: str, value: Any, tensor: TensorType) -> Array:
             array = _from_python(value, np.dtype(tensor.dtype))
     except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f'input "{name}" must be an array of {tensor} on the CPU: {error}') from None
-    if array.dtype != tensor.dtype and array.dtype.newbyteorder("=") != tensor.dtype:
-        raise Error(
-            f'input "{name}" must be {tensor.dtype}, not {array.dtype}; convert it with .astype("{tensor.dtype}")'
-        )
+    if array.dtype != tensor.dtype and array.dtype != np.dtype(tensor.dtype).newbyteorder():
+        remedy = f'convert it with .astype("{tensor.dtype}")'
+        raise Error(f'input "{name}" must be {tensor.dtype}, not {array.dtype}; {remedy}')
     dense = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
     return array if dense else np.array(array, tensor.dtype, order="C")
 

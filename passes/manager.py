@@ -1,5 +1,6 @@
 """Runs pipelines of our passes and upstream's."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 
@@ -11,7 +12,7 @@ from tilewright.dialects.diagnostics import mlir_errors
 from tilewright.dialects.module import Module, drop_unused_weights, verify
 from tilewright.errors import Error
 from tilewright.passes.pipelines import PIPELINES
-from tilewright.passes.registry import Pass, all_passes
+from tilewright.passes.registry import all_passes
 from tilewright.targets import Target, parse_target
 
 
@@ -47,8 +48,10 @@ def run_in_place(module: Module, steps: Iterable[str], target: Target) -> None:
     failures: list[BaseException] = []
     manager = PassManager("builtin.module")
     for step in steps:
-        if (ours := all_passes().get(step)) is not None:
-            manager.add(_guarded(ours, module, target, failures), name=step, argument=step)
+        name, _, option = step.removesuffix("}").partition("{")
+        if (ours := all_passes().get(name)) is not None and (option or step == name):
+            call = functools.partial(ours.function, module, **ours.arguments(target, option))
+            manager.add(_guarded(call, failures), name=name, argument=name)
         else:
             _add_upstream(manager, step)
     try:
@@ -69,12 +72,12 @@ def run_upstream(module: ir.Operation, *steps: str) -> None:
 
 
 def _guarded(
-    ours: Pass, module: Module, target: Target, failures: list[BaseException]
+    function: Callable[[], None], failures: list[BaseException]
 ) -> Callable[[ir.Operation, ExternalPass], None]:
     # An exception that unwinds through the pass manager damages the context, so carry it around.
     def call(_: ir.Operation, handle: ExternalPass) -> None:
         try:
-            ours.function(*((module, target) if ours.takes_target else (module,)))
+            function()
         except BaseException as failure:
             failures.append(failure)
             handle.signal_pass_failure()
@@ -96,7 +99,7 @@ def _add_upstream(manager: PassManager, step: str) -> None:
             return
     for name in re.findall(r"[\w.-]+", step):
         if name in all_passes() or name in PIPELINES:
-            raise Error(f'in "{step}": {name} runs on the whole module, and takes no options')
+            raise Error(f'in "{step}": {name} runs on the whole module')
     if "does not refer to a registered pass" in problem:
         raise Error(f'there is no pass "{step}"; `tilewright-opt --list-passes` lists ours')
     raise Error(f'can\'t read the pipeline "{step}": {problem.splitlines()[0].rpartition("error: ")[2]}')

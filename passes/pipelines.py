@@ -2,6 +2,7 @@
 
 # Graph ops to better graph ops.
 OPTIMIZE = (
+    "inline-calls",
     "insert-checks",
     "simplify",
     "graph-cse",

@@ -8,17 +8,26 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
 
+from tilewright.errors import Error
+from tilewright.targets import Target
+
 _LEVELS = ("graph", "lowering", "kernel")
 
 
 @dataclass(frozen=True)
 class Pass:
-    """`function` changes a module in place. It is also given the target, if it has such a parameter."""
+    """`function` changes a module in place. It may have the parameters `target`, and `option` for the
+    text in `name{text}`."""
 
     name: str
     summary: str
     function: Callable[..., None]
-    takes_target: bool
+
+    def arguments(self, target: Target, option: str) -> dict[str, object]:
+        parameters = inspect.signature(self.function).parameters
+        if option and "option" not in parameters:
+            raise Error(f"{self.name} takes no options")
+        return {key: value for key, value in (("target", target), ("option", option)) if key in parameters}
 
 
 _passes: dict[str, Pass] = {}
@@ -30,7 +39,7 @@ def register(name: str) -> Callable[[_Function], _Function]:
 
     def add(function: _Function) -> _Function:
         summary = (function.__doc__ or "").strip().partition("\n")[0]
-        _passes[name] = Pass(name, summary, function, "target" in inspect.signature(function).parameters)
+        _passes[name] = Pass(name, summary, function)
         return function
 
     return add

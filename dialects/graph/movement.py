@@ -23,15 +23,6 @@ def with_axis(values: Shape, axis: int, value: Dim) -> Shape:
     return (*values[:axis], value, *values[axis + 1 :])
 
 
-def digits(flat: Dim, shape: Shape) -> Shape:
-    """The indices of the element at a row-major position."""
-    indices: list[Dim] = []
-    for axis in range(len(shape)):
-        index = sym.floordiv(flat, sym.product(shape[axis + 1 :]))
-        indices.append(sym.mod(index, shape[axis]) if axis else index)
-    return tuple(indices)
-
-
 def reshape_groups(source: Shape, target: Shape) -> list[tuple[range, range]]:
     """Pair up the shortest runs of axes that hold the same elements. Unit axes join the run they touch."""
     groups, i, j = [], 0, 0
@@ -60,7 +51,9 @@ def reshape(x: Tensor, *, shape: Sizes) -> Tensor:
         for source, target in groups:
             flat = flat_index(i[target.start : target.stop], shape[target.start : target.stop])
             axes = [axis for axis in source if x.shape[axis] != 1]
-            for axis, index in zip(axes, digits(flat, tuple(x.shape[axis] for axis in axes)), strict=True):
+            for axis, index in zip(
+                axes, sym.digits(flat, tuple(x.shape[axis] for axis in axes)), strict=True
+            ):
                 indices[axis] = index
         return x[indices]
 

@@ -1,18 +1,17 @@
 """Reductions, and the normalisations built on them. A reduced axis stays, with size 1."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import Float, Int, Ints
 from tilewright.dialects.graph.declare import Kind, declare, expect, expect_axes, expect_dtype, require_equal
 from tilewright.dialects.graph.movement import with_axis
 from tilewright.dialects.loop import tensors
+from tilewright.dialects.loop.explicit import Destination, Explicit, serial
 from tilewright.dialects.loop.scalar import Scalar, apply, as_scalar, constant, guarded
-from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, inlined, reduce_axis
-from tilewright.symbolic import Dim, Expr, Shape, format_shape
+from tilewright.dialects.loop.tensors import Reducer, Tensor, compute, inlined, reduce_axis
+from tilewright.symbolic import Dim, Shape, format_shape
 from tilewright.tensor_type import DTYPES, FLOATS, NUMBERS
-
-Reducer = Callable[[Scalar, Sequence[Expr]], Reduction | Scalar]
 
 
 def _reduce(x: Tensor, axes: Sequence[int], reducer: Reducer, name: str) -> Tensor:
@@ -54,18 +53,20 @@ def reduce_mean(x: Tensor, *, axes: Ints) -> Tensor:
     return _mean(x, axes, "sum")
 
 
-@declare(Kind.ANCHOR)
+@declare(Kind.REDUCTION)
 def cumsum(x: Tensor, *, axis: Int) -> Tensor:
-    """Blocks have no scan, so each element is its own sum: the cost is quadratic in the axis."""
     expect_dtype("cumsum", NUMBERS, x)
     expect_axes(x, axis)
-    k = reduce_axis(x.shape[axis])
 
-    def element(*i: Dim) -> Reduction | Scalar:
-        term = guarded([i[axis] - k], lambda: x[with_axis(i, axis, k)], lambda: constant(0, x.dtype))
-        return tensors.reduce_sum(term, k)
+    def fill(out: Destination, i: Shape = ()) -> None:
+        if len(i) < x.rank:
+            for position in serial(x.shape[len(i)]):
+                fill(out, (*i, position.args[0]))
+        else:
+            before = with_axis(i, axis, i[axis] - 1)
+            out[i] = x[i] + guarded([before[axis]], lambda: out[before], lambda: constant(0, x.dtype))
 
-    return compute(x.shape, element, "cumsum")
+    return Explicit(x.type, fill, "cumsum")
 
 
 def _softmax_parts(name: str, x: Tensor, axis: int) -> tuple[Tensor, Tensor]:

@@ -14,11 +14,18 @@ from tilewright.dialects.graph.declare import (
     require_at_most,
     require_equal,
 )
-from tilewright.dialects.graph.movement import digits, read_padded
-from tilewright.dialects.graph.reduction import Reducer
+from tilewright.dialects.graph.movement import read_padded
 from tilewright.dialects.loop.analysis import flat_index
 from tilewright.dialects.loop.scalar import Scalar, constant, lowest
-from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, reduce_axis, reduce_max, reduce_sum
+from tilewright.dialects.loop.tensors import (
+    Reducer,
+    Reduction,
+    Tensor,
+    compute,
+    reduce_axis,
+    reduce_max,
+    reduce_sum,
+)
 from tilewright.symbolic import Dim, Expr, Shape, format_shape
 from tilewright.tensor_type import NUMBERS
 
@@ -105,7 +112,7 @@ def conv_packed(
     rows, c = (x.shape[0], *geometry.positions), reduce_axis(depth)
 
     def element(row: Dim, group: Dim, f: Dim) -> Reduction | Scalar:
-        n, *at = digits(row, rows)
+        n, *at = sym.digits(row, rows)
         value = x[(n, *geometry.source(tuple(at)), group * depth + c)]
         k = flat_index((*geometry.offsets, c), (*window, depth))
         return reduce_sum(value * w[group, k, f], [*geometry.axes, c])

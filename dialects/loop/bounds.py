@@ -9,6 +9,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.diagnostics import error_at
 from tilewright.dialects.indices import IndexReader
 from tilewright.dialects.loop.analysis import read_block, tensor_name
+from tilewright.dialects.loop.ops import CHECKED
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import ancestors, body, nested, producer
 from tilewright.symbolic import Dim
@@ -19,7 +20,7 @@ _MARGINS = {_Predicate.sge: (1, 0), _Predicate.sgt: (1, 1), _Predicate.sle: (-1,
 
 
 def check_bounds(function: ir.Operation) -> None:
-    for op in nested(function, "loop.block"):
+    for op in [] if CHECKED in function.attributes else nested(function, "loop.block"):
         block = read_block(op, reader := IndexReader())
         if 0 in block.extents:
             continue

@@ -54,12 +54,12 @@ _open: ContextVar[list[list[Statement]] | None] = ContextVar("open", default=Non
 class Explicit(Tensor):
     """A tensor that becomes an explicit block."""
 
-    def __init__(self, tensor_type: TensorType, fill: Callable[[Tensor], object], name: str):
+    def __init__(self, tensor_type: TensorType, fill: Callable[[Destination], object], name: str):
         super().__init__(tensor_type, name)
         self.statements: list[Statement] = []
         token = _open.set(bodies := [self.statements])
         try:
-            fill(_Destination(self))
+            fill(Destination(self))
         finally:
             _open.reset(token)
         if len(bodies) != 1:
@@ -116,7 +116,7 @@ def as_condition(condition: object) -> Scalar:
     return condition
 
 
-class _Destination(Tensor):
+class Destination(Tensor):
     """The result, while it is being filled. An index that may be outside it is checked at run time."""
 
     def __init__(self, owner: Explicit):

@@ -44,6 +44,9 @@ SIGNATURES = (
     OpSignature("neighbor", scalars=("element",), indices=True),
 )
 
+# On a function that `legalize` made. The checks of the graph that calls it keep its accesses in bounds.
+CHECKED = "loop.checked"
+
 # Attributes of the linalg and scf forms of a kernel.
 BLOCK = "loop.block"
 INIT = "loop.init"

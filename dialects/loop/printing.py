@@ -35,7 +35,7 @@ _CALLS = {
 }
 _CASTS = ("ext", "trunc", "sitofp", "uitofp", "fptosi", "fptoui")
 # A longer expression gets a name of its own.
-_MAX_TEXT = 100
+_MAX_TEXT = 160
 
 
 def indented(lines: Iterable[str], depth: int = 1) -> list[str]:
@@ -122,7 +122,11 @@ class _Printer:
         is_shared = (
             len(users(op.result)) > 1 and binding < _ATOM and not isinstance(op.result.type, ir.IndexType)
         )
-        if is_shared or len(text) > _MAX_TEXT or any(each.name == "loop.read" for each in nested(op)):
+        if (
+            is_shared
+            or (len(text) > _MAX_TEXT and users(op.result)[:1] != [terminator(op.block)])
+            or any(each.name == "loop.read" for each in nested(op))
+        ):
             lines.append(f"{(name := self._fresh('t'))} = {text}")
             text, binding = name, _ATOM
         self.texts[op.result] = text, binding

@@ -5,7 +5,6 @@ from tilewright.dialects.module import Module, functions
 from tilewright.passes.registry import register
 from tilewright.schedule.defaults import apply_default_rules
 from tilewright.schedule.schedule import Schedule
-from tilewright.schedule.script import apply_models
 from tilewright.targets import Target
 
 
@@ -16,4 +15,4 @@ def default_schedule(module: Module, target: Target) -> None:
     for name, function in functions(module).items():
         if has_blocks(function):
             apply_default_rules(schedule, name, target)
-    apply_models(module, schedule._state.models)
+    schedule._apply_to(module)

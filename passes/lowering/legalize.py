@@ -7,6 +7,7 @@ from tilewright.dialects.functions import end_function
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.loop import scalar
 from tilewright.dialects.loop.emit import emit_blocks
+from tilewright.dialects.loop.ops import CHECKED
 from tilewright.dialects.loop.tensors import Computed, Reduction, Tensor, compute, inlined
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.types import type_of
@@ -37,6 +38,7 @@ def _legalize(function: ir.Operation) -> None:
     erase_body(block)
     end_function(function, emit_blocks(function, inputs, outputs))
     del function.attributes[KERNEL]
+    function.attributes[CHECKED] = ir.UnitAttr.get()
 
 
 def _define(op: ir.Operation, operands: list[Tensor]) -> Tensor:

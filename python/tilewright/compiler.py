@@ -59,7 +59,7 @@ def compile(
         for name, function in functions(module).items():
             if name != "main":  # So that it goes, unless main needs it.
                 function.attributes["sym_visibility"] = ir.StringAttr.get("private")
-        run_in_place(module, ["inline-calls", *pipelines.OPTIMIZE], machine)
+        run_in_place(module, pipelines.OPTIMIZE, machine)
         return build(module, machine, threads and int(threads))
 
 

@@ -16,7 +16,7 @@ from tilewright.dialects.functions import begin_function, end_function, fresh_na
 from tilewright.dialects.loop import scalar, tensors
 from tilewright.dialects.loop.bounds import check_bounds
 from tilewright.dialects.loop.emit import emit_blocks
-from tilewright.dialects.loop.explicit import Explicit, as_condition, serial, when
+from tilewright.dialects.loop.explicit import Destination, Explicit, as_condition, serial, when
 from tilewright.dialects.loop.scalar import Scalar, ScalarLike
 from tilewright.dialects.loop.tensors import Computed, Reducer, Reduction, Tensor
 from tilewright.dialects.loop.tensors import reduce_max as max
@@ -80,7 +80,7 @@ def compute(
 
 
 def explicit(
-    shape: Iterable[Dim | str], dtype: str, fill: Callable[[Tensor], object], name: str = "explicit"
+    shape: Iterable[Dim | str], dtype: str, fill: Callable[[Destination], object], name: str = "explicit"
 ) -> Tensor:
     """The tensor that `fill(out)` stores into, with `serial` and `when`. It starts as zeros."""
     return Explicit(TensorType(tensors.as_shape(shape), dtype), fill, name)

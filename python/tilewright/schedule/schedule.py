@@ -62,13 +62,15 @@ class Schedule(Recorder):
     @property
     def mod(self) -> Module:
         """The program as scheduled. `compile` lays no default over main, or a function that a step named."""
-        result = self._original.copy()
         with mlir_context():
-            models = self._shown_models()
-            for name in models:
-                check_bounds(functions(result)[name])
-            apply_models(result, models)
+            self._apply_to(result := self._original.copy())
         return result
+
+    def _apply_to(self, module: Module) -> None:
+        models = self._shown_models()
+        for name in models:
+            check_bounds(functions(module)[name])
+        apply_models(module, models)
 
     def show(self) -> None:
         """Print the loops as they now stand. `str(sch)` is the same text."""

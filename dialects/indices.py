@@ -10,6 +10,7 @@ from mlir.dialects import arith
 
 from tilewright import symbolic as sym
 from tilewright.dialects.walk import constant, create, producer
+from tilewright.errors import Error
 from tilewright.symbolic import Atom, Dim
 
 
@@ -101,7 +102,8 @@ class IndexReader:
             self._values.setdefault(atom, value)
 
     def value_of(self, leaf: Atom) -> ir.Value:
-        """The SSA value behind a leaf. For a loop's counter, that holds once the loop counts 0, 1, 2..."""
+        if leaf not in self._values:
+            raise Error("this pass needs loops that count 0, 1, 2...; run flatten-buffers first")
         return self._values[leaf]
 
     def emit(self, value: Dim) -> ir.Value:
@@ -132,7 +134,6 @@ class IndexReader:
                 return None
             trips = self.trip_count(loop)
             counter = 0 if trips == 1 else sym.variable(trips)
-            self._values.update(dict.fromkeys(sym.leaves(counter), value))
             return self(loop.operands[0]) + self(loop.operands[2]) * counter
         if op.name == "arith.constant":
             return int(op.attributes["value"].value)

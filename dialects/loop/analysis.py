@@ -64,6 +64,11 @@ class Block:
     has_inner_loops: bool = False
 
     @property
+    def is_empty(self) -> bool:
+        """Such a block gets no linalg op: upstream aborts on tiling one."""
+        return 0 in self.extents
+
+    @property
     def is_reduction(self) -> bool:
         return not self.is_explicit and len(self.axes) > self.type.rank
 
@@ -140,7 +145,7 @@ def _with_windows(reads: list[Read], axes: tuple[Expr, ...], extents: Shape) -> 
                 edge = edge + 1 if edge is not None and sym.prove_less(edge + 1, size) else None
             window.append(edge)
         projection = _projection(read, tuple(window), axes)
-        is_operand = read.block is not None or projection is not None
+        is_operand = (read.block is not None or projection is not None) and read.type.size != 0
         result.append(replace(read, window=tuple(window), projection=projection) if is_operand else read)
     return result
 

@@ -38,7 +38,7 @@ SIGNATURES = (
     OpSignature("out_of_range", indices=True, has_result=False),
     # The run-time size behind a symbol of the shapes.
     OpSignature("symbol", attributes={"name": STRING}),
-    # Once a kernel is in linalg: the caller's tensor that a result is written into.
+    # Once a kernel is in linalg: the caller's tensor or buffer that a result is written into.
     OpSignature("output", attributes={"index": INT}),
     # Once a kernel is in linalg: the element at some offsets from one of the op's operand elements.
     OpSignature("neighbor", scalars=("element",), indices=True),

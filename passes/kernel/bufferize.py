@@ -7,6 +7,7 @@ from tilewright.dialects.attributes import INT
 from tilewright.dialects.diagnostics import error_at
 from tilewright.dialects.functions import callee_name, function_name, input_types, result_types, set_signature
 from tilewright.dialects.indices import IndexEmitter, IndexReader
+from tilewright.dialects.loop.emit_scalar import Symbols
 from tilewright.dialects.loop.ops import INTRINSIC, LAYOUT
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.types import storage_type, to_storage
@@ -91,7 +92,7 @@ def _make_scratch_private(kernel: ir.Operation) -> None:
 
 def _take_buffers(kernel: ir.Operation) -> None:
     entry, inputs, results = body(kernel), input_types(kernel), result_types(kernel)
-    symbols = {op.attributes["name"].value: op.result for op in nested(kernel, "loop.symbol")}
+    symbols = Symbols(kernel)
     sizes = IndexEmitter(lambda atom: symbols[atom.name])
     with ir.InsertionPoint(
         next(op for op in operations(entry) if op.name not in ("loop.symbol", "arith.constant"))
@@ -106,12 +107,21 @@ def _take_buffers(kernel: ir.Operation) -> None:
     for tensor in tensors[: len(inputs)]:
         entry.arguments[0].replace_all_uses_with(tensor)
         entry.erase_argument(0)
+    filled = set()
     for op in nested(kernel, "loop.output"):
-        replace(op, tensors[len(inputs) + INT.decode(op.attributes["index"])])
+        position, is_buffer = (
+            len(inputs) + INT.decode(op.attributes["index"]),
+            isinstance(op.result.type, ir.MemRefType),
+        )
+        filled |= {position} if is_buffer else set()
+        replace(op, (buffers if is_buffer else tensors)[position])
     end = terminator(entry)
     with ir.InsertionPoint(end):
-        for value, buffer in zip(end.operands, buffers[len(inputs) :], strict=True):
-            bufferization.materialize_in_destination(None, _uncast(value), buffer, writable=True)
+        for position, value in enumerate(end.operands, len(inputs)):
+            if position not in filled:
+                bufferization.materialize_in_destination(
+                    None, _uncast(value), buffers[position], writable=True
+                )
         create("func.return", None)
     end.erase()
     for op in nested(kernel, _CAST):

@@ -16,8 +16,9 @@ from tilewright.dialects.loop.analysis import flat_index
 from tilewright.dialects.loop.layouts import laid_out_shape, lay_out
 from tilewright.dialects.loop.ops import LAYOUT
 from tilewright.dialects.module import Module, lowered_kernels
-from tilewright.dialects.walk import body, erase_unused_arithmetic, nested
+from tilewright.dialects.walk import erase_unused_arithmetic, nested
 from tilewright.passes.kernel.buffers import base_buffer, element_bytes, flat_type, reshaped, shape_of
+from tilewright.passes.kernel.normalize import normalize_loops
 from tilewright.passes.manager import run_upstream
 from tilewright.passes.registry import register
 from tilewright.runtime.abi import ALIGNMENT
@@ -50,10 +51,11 @@ class _Flattener:
         self._stack_left = _STACK_BYTES
 
     def run(self) -> None:
-        # Everything is read before anything changes, since the loops' counters change their meaning.
+        normalize_loops(self._kernel)
         reader, all_ops = self._reader, nested(self._kernel)
+        # Everything is read before anything changes, so that the reader never meets an op that is gone.
         for op in all_ops:
-            for value in [*op.operands, *(body(op).arguments if op.name == "scf.for" else ())]:
+            for value in op.operands:
                 if isinstance(value.type, ir.IndexType):
                     reader(value)
         for op in [op for op in all_ops if not reader.sees_into(op)][1:]:
@@ -73,9 +75,6 @@ class _Flattener:
             value, *place = op.operands
             memref.store(value, *self._access(op, *place))
             op.erase()
-        elif op.name == "scf.for":
-            for position, bound in enumerate((0, self._reader.trip_count(op), 1)):
-                op.operands[position] = self._reader.emit(bound)
         else:
             for position, operand in enumerate(op.operands):
                 if operand in self._buffers:

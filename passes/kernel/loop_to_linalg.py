@@ -81,6 +81,10 @@ def _as_memref(tensor_type: TensorType) -> ir.Type:
     return ir.MemRefType.get(storage.shape, storage.element_type)
 
 
+def _output(position: int, result: ir.Type) -> ir.Value:
+    return create("loop.output", result, index=INT.encode(position))
+
+
 class _BlockLowering:
     def __init__(self, op: ir.Operation, block: Block, stored: dict[ir.Value, ir.Value], sizes: IndexEmitter):
         self._op, self._block, self._stored, self._sizes = op, block, stored, sizes
@@ -88,7 +92,9 @@ class _BlockLowering:
 
     def computed(self, output: int | None) -> ir.Value:
         block, rank = self._block, self._block.type.rank
-        start = self._empty(block.type) if output is None else self._output(output)
+        start = self._empty(block.type) if output is None else _output(output, to_storage(block.type))
+        if block.is_empty:
+            return start
         if block.is_reduction:
             init = self._op.attributes["init"]
             start = linalg.fill(_to_stored(create("arith.constant", init.type, value=init)), outs=[start])
@@ -107,10 +113,7 @@ class _BlockLowering:
     def explicit(self, output: int | None) -> ir.Value:
         """The stores go to a buffer. The generic has no result, and only gives schedules the loops."""
         block = self._block
-        if output is None:
-            buffer = self._allocate(block.type)
-        else:
-            buffer = bufferization.to_buffer(_as_memref(block.type), self._output(output))
+        buffer = self._allocate(block.type) if output is None else _output(output, _as_memref(block.type))
         linalg.fill(constant(buffer.type.element_type, 0), outs=[buffer])
         for access in nested(self._op, "loop.read", "loop.write"):
             with ir.InsertionPoint(access):
@@ -121,7 +124,8 @@ class _BlockLowering:
                 else:
                     memref.store(_to_stored(access.operands[0]), buffer, list(access.operands)[1:])
                     access.erase()
-        self._generic([(self._allocate(TensorType(block.extents, "int8")), block.axes)], [])
+        if not block.is_empty:
+            self._generic([(self._allocate(TensorType(block.extents, "int8")), block.axes)], [])
         return bufferization.to_tensor(to_storage(block.type), buffer, restrict=True)
 
     def _dynamic_sizes(self, shaped: TensorType) -> list[ir.Value]:
@@ -132,9 +136,6 @@ class _BlockLowering:
 
     def _allocate(self, shaped: TensorType) -> ir.Value:
         return memref.alloc(_as_memref(shaped), self._dynamic_sizes(shaped), [])
-
-    def _output(self, position: int) -> ir.Value:
-        return create("loop.output", to_storage(self._block.type), index=INT.encode(position))
 
     def _generic(self, inputs: list[Operand], outputs: list[Operand]) -> ir.Operation:
         block, old = self._block, body(self._op)

@@ -18,6 +18,7 @@ from tilewright.dialects.loop.ops import BAND, KIND
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import body, clone, nested, operations
 from tilewright.errors import Error
+from tilewright.passes.kernel.normalize import normalize_loops
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim, Expr, Shape
 
@@ -52,6 +53,7 @@ def _read_mark(loop: ir.Operation) -> tuple[BandMark, int]:
 def remap_loops(module: Module) -> None:
     """Replace marked nests by the fused, split and reordered loops that their schedule asked for."""
     for kernel in lowered_kernels(module):
+        normalize_loops(kernel)
         while loop := next((op for op in nested(kernel, "scf.for") if BAND in op.attributes), None):
             with ir.InsertionPoint(loop), loop.location, errors_at(loop.location):
                 _remap(loop, IndexReader())
@@ -135,10 +137,7 @@ def _copy_body(old: dict[int, ir.Operation], counters: list[Dim], reader: IndexR
     """Between the old loops there is only index arithmetic, which moves inside."""
     mapping: dict[ir.Value, ir.Value] = {}
     for position, loop in old.items():
-        start, _, step = (mapping.get(bound, bound) for bound in loop.operands)
-        mapping[body(loop).arguments[0]] = arith.addi(
-            start, arith.muli(step, reader.emit(counters[position]))
-        )
+        mapping[body(loop).arguments[0]] = reader.emit(counters[position])
         for op in operations(body(loop))[:-1]:
             if op in old.values():
                 continue

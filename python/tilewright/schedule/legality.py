@@ -46,7 +46,7 @@ def check_placement(model: Model, block: str) -> None:
             raise ScheduleError(f'block "{consumer}" reads block "{block}" outside loop {home.name}')
         if read.window is None:
             raise ScheduleError(
-                f'block "{consumer}" has explicit loops, so what it needs of "{block}" is not known'
+                f'what block "{consumer}" needs of "{block}" is not known: one is explicit, or empty'
             )
     if all(home != band.loops[-1] for band in model.nests[host].bands):
         raise ScheduleError(

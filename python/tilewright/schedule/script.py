@@ -102,18 +102,23 @@ def _annotate_all(target: ir.Value, annotations: Annotations) -> None:
         annotate(target, f"user.{key}", to_attribute(value))
 
 
+def _never_runs(model: Model, block: str) -> bool:
+    return any(model.blocks[name].is_empty for name in (block, *map(model.owner, model.outer_loops(block))))
+
+
 class _FunctionScript:
     def __init__(self, function: ir.Value, model: Model):
         self._function, self._model, self._band_numbers = function, model, count()
-        self._blocks = {name: _match(function, BLOCK, name) for name in model.computed}
+        running = [name for name in model.computed if not _never_runs(model, name)]
+        self._blocks = {name: _match(function, BLOCK, name) for name in running}
         self._inits = {
-            name: _match(function, INIT, name) for name, b in model.computed.items() if b.is_reduction
+            name: _match(function, INIT, name) for name in running if model.blocks[name].is_reduction
         }
 
     def write(self) -> None:
         model = self._model
         # Consumers first: a producer can only follow them into loops that already exist.
-        for name in reversed(list(model.computed)):
+        for name in reversed(list(self._blocks)):
             self._write_nest(self._blocks, name, model.nests[name], model.extents(name))
             if model.nests[name].intrinsic is not None:
                 annotate(self._blocks[name], INTRINSIC, self._intrinsic(name))
@@ -152,9 +157,7 @@ class _FunctionScript:
                 self._fuse(inside, loop)
 
     def _blocks_inside(self, loop: Loop) -> list[str]:
-        return [
-            name for name in reversed(list(self._model.computed)) if loop in self._model.outer_loops(name)
-        ]
+        return [name for name in reversed(list(self._blocks)) if loop in self._model.outer_loops(name)]
 
     def _tile(self, handles: dict[str, ir.Value], name: str, tile: Tile) -> ir.Value:
         handles[name], loop = structured.TileUsingForOp(

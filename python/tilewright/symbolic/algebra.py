@@ -124,7 +124,7 @@ def recombine(value: Dim) -> Dim:
             a, b = atom.args
             slope, rest = factor_out(value, atom)
             candidate = slope * (a - b * floordiv(a, b)) + rest
-            if _divisions(candidate) < _divisions(value):
+            if _divisions(candidate) < _divisions(value) and len(terms(candidate)) <= len(terms(value + a)):
                 return recombine(candidate)
     return value
 

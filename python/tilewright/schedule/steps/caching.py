@@ -92,7 +92,8 @@ def add_copy_after(editor: Editor, block: str, name: str) -> str:
 def buffer_rank(model: Model, block: str, side: str, index: int) -> int:
     if side == "write" or block not in model.computed:
         return model.blocks[block].type.rank
-    return type_of(_read_tensor(Editor(model), block, index)).rank
+    editor = Editor(model)  # Its ops live only as long as it does.
+    return type_of(_read_tensor(editor, block, index)).rank
 
 
 def transform_layout(model: Model, block: str, side: str, index: int, layout: Shape) -> Model:

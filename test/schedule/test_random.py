@@ -1,0 +1,13 @@
+"""Any sequence of steps gives the right result, or is refused."""
+
+import pytest
+from support.random_schedules import check_seed
+
+
+@pytest.mark.parametrize("first", range(0, 240, 40))
+def test_random_sequences(first):
+    accepted = 0
+    for seed in range(first, first + 40):
+        accepted += sum(count for (_, taken), count in check_seed(seed).items() if taken)
+    # A schedule that refused everything would be right too.
+    assert accepted > 40 * 4

@@ -67,6 +67,11 @@ def producer(value: ir.Value) -> ir.Operation | None:
     return None if isinstance(owner, ir.Block) else owner.operation
 
 
+def defining_op(value: ir.Value) -> ir.Operation:
+    """For a value that is known to be no block's argument."""
+    return value.owner.operation
+
+
 def users(value: ir.Value) -> list[ir.Operation]:
     return [use.owner.operation for use in value.uses]
 

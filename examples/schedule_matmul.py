@@ -23,7 +23,8 @@ ROWS, COLUMNS = 6, 16
 def matmul() -> tw.Module:
     a, b = loop.placeholder((N, N), name="A"), loop.placeholder((N, N), name="B")
     k = loop.reduce_axis(N)
-    return loop.function([a, b], [loop.compute((N, N), lambda i, j: loop.sum(a[i, k] * b[k, j], k), name="C")])
+    c = loop.compute((N, N), lambda i, j: loop.sum(a[i, k] * b[k, j], k), name="C")
+    return loop.function([a, b], [c])
 
 
 def steps(sch: tw.Schedule):

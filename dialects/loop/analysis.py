@@ -106,17 +106,29 @@ def read_block(op: ir.Operation, reader: IndexReader) -> Block:
         parts = split_reduction(op) if len(axes) > result.rank else None
         along = AxisKind.ORDERED if parts is None else AxisKind.REDUCTION
         kinds = (AxisKind.SPATIAL,) * result.rank + (along,) * (len(axes) - result.rank)
-        reads, combiner = _with_windows(reads, axes, extents), parts and parts.combiner
-    is_output = op.result in list(terminator(op.block).operands)
-    facts = is_output, is_explicit(op), combiner, len(nested(op)), bool(nested(op, "scf.for"))
-    return Block(block_name(op), result, axes, names, extents, kinds, tuple(reads), *facts)
+        reads, combiner = _with_windows(reads, axes, extents), parts.combiner if parts else None
+    return Block(
+        name=block_name(op),
+        type=result,
+        axes=axes,
+        axis_names=names,
+        extents=extents,
+        kinds=kinds,
+        reads=tuple(reads),
+        is_output=op.result in list(terminator(op.block).operands),
+        is_explicit=is_explicit(op),
+        combiner=combiner,
+        op_count=len(nested(op)),
+        has_inner_loops=bool(nested(op, "scf.for")),
+    )
 
 
 def _read(load: ir.Operation, reader: IndexReader) -> Read:
     tensor, *operands = load.operands
     source, indices = producer(tensor), tuple(sym.recombine(reader(index)) for index in operands)
-    origin = (None, tensor.arg_number) if source is None else (block_name(source), None)
-    return Read(*origin, type_of(tensor), indices)
+    if source is None:
+        return Read(None, tensor.arg_number, type_of(tensor), indices)
+    return Read(block_name(source), None, type_of(tensor), indices)
 
 
 def _dependences(op: ir.Operation, axes: tuple[Expr, ...], reader: IndexReader) -> tuple[AxisKind, ...]:

@@ -14,6 +14,7 @@ from tilewright.dialects.types import storage_type, to_storage
 from tilewright.dialects.walk import (
     body,
     create,
+    defining_op,
     erase_unused_arithmetic,
     erase_unused_results,
     nested,
@@ -65,7 +66,7 @@ def bufferize_kernels(module: Module) -> None:
 
 
 def _allocation(view: ir.Value) -> ir.Operation:
-    op = producer(view)
+    op = defining_op(view)
     return _allocation(op.operands[0]) if op.name in ("memref.subview", "memref.cast") else op
 
 
@@ -73,12 +74,14 @@ def _size(dim: ir.Operation) -> ir.Value:
     """Upstream doesn't fold this one, and kernels' memrefs carry no sizes at run time."""
     buffer, axis = dim.operands
     reader = IndexReader()
-    return reader.emit(shape_of(base_buffer(dim, buffer), reader)[producer(axis).attributes["value"].value])
+    return reader.emit(
+        shape_of(base_buffer(dim, buffer), reader)[defining_op(axis).attributes["value"].value]
+    )
 
 
 def _neighbor(op: ir.Operation) -> ir.Value:
     element, *offsets = op.operands
-    buffer, *indices = producer(element).operands
+    buffer, *indices = defining_op(element).operands
     return memref.load(buffer, [arith.addi(a, b) for a, b in zip(indices, offsets, strict=True)])
 
 

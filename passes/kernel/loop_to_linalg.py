@@ -103,7 +103,7 @@ class _BlockLowering:
             (self._stored[load.operands[0]], r.window) for load, r in self._loads if r.window is not None
         ]
         inputs = list(dict.fromkeys(windowed))
-        # linalg takes its loop bounds from its operands, so an axis that is the index of none needs a stand-in.
+        # linalg takes its loop bounds from its operands, so an axis that indexes none needs a stand-in.
         walked = {edge for _, window in inputs for edge in window}
         if unbound := [k for k in range(rank, len(block.axes)) if block.axes[k] not in walked]:
             stand_in = self._empty(TensorType(tuple(block.extents[k] for k in unbound), "int8"))

@@ -12,7 +12,7 @@ from tilewright.dialects.indices import IndexEmitter, IndexReader, index_constan
 from tilewright.dialects.loop.analysis import kernel_symbols
 from tilewright.dialects.loop.ops import KIND, WORK, loop_kind, marked_loops, parallel_ancestors
 from tilewright.dialects.module import Module, functions, lowered_kernels
-from tilewright.dialects.walk import body, clone, constant, create, nested, operations, producer
+from tilewright.dialects.walk import body, clone, constant, create, defining_op, nested, operations, producer
 from tilewright.passes.registry import register
 from tilewright.runtime import abi
 
@@ -35,7 +35,7 @@ def outline_parallel(module: Module) -> None:
     for function in functions(module).values():
         # Only in the entry block does a stack buffer have a fixed place, and can it move to registers.
         for op in nested(function, "memref.alloca", "llvm.alloca"):
-            for moved in op, *map(producer, op.operands):
+            for moved in op, *map(defining_op, op.operands):
                 if moved != body(function).operations[0].operation:
                     moved.move_before(body(function).operations[0])
 
@@ -117,7 +117,7 @@ def _define_task(
     extents: list[ir.Value],
     captured: list[ir.Value],
 ) -> func.FuncOp:
-    signature = [pointers.pointer(), *[pointers.word()] * 3], []
+    signature = ir.FunctionType.get([pointers.pointer(), *[pointers.word()] * 3], [])
     task = func.FuncOp(name, signature, visibility="private", ip=ir.InsertionPoint.after(kernel))
     task.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
     with ir.InsertionPoint(task.add_entry_block()):

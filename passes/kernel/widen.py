@@ -1,6 +1,7 @@
 """Copies the body of a scalar loop as code for several consecutive iterations at once."""
 
 from collections.abc import Callable, Collection
+from typing import TypeAlias
 
 from mlir import ir
 from mlir.dialects import arith, memref, scf, vector
@@ -12,7 +13,7 @@ from tilewright.dialects.walk import body, clone, constant, create, operations, 
 from tilewright.passes.kernel.buffers import shape_of
 from tilewright.symbolic import Dim
 
-Mask = ir.Value | None
+Mask: TypeAlias = ir.Value | None
 
 
 def vector_of(element: ir.Type, width: int) -> ir.Type:

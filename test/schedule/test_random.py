@@ -1,6 +1,7 @@
 """Any sequence of steps gives the right result, or is refused."""
 
 import pytest
+
 from support.random_schedules import check_seed
 
 

@@ -13,7 +13,7 @@ from tilewright.symbolic import Dim, ceildiv
 ENTRY = "tw_main"
 PARALLEL_FOR = "tw_parallel_for"
 
-# The words of `state`. FAILURE stays 0, or becomes one of the two below, or 1 plus the number of an index check.
+# The words of `state`. FAILURE is 0, one of the two below, or 1 plus the number of an index check.
 THREADS, FAILURE, BAD_INDEX, EXTENT = range(4)
 STATE_WORDS = 4
 OUT_OF_MEMORY, OUT_OF_RANGE_IN_KERNEL = -1, -2

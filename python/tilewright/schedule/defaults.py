@@ -34,7 +34,7 @@ def apply_default_rules(sch: Schedule, function: str, target: Target) -> None:
 
 
 def _schedule_in_order(sch: Schedule, function: str, block: Block) -> None:
-    """Iterations that may depend on each other stay as written. Independent loops around them are parallel."""
+    """Loops that carry a dependence stay as written. Independent loops around them are parallel."""
     for loop, kind in zip(sch.get_loops(sch.get_block(block.name, function)), block.kinds, strict=True):
         if kind is not AxisKind.SPATIAL:
             return

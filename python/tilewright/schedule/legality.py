@@ -13,8 +13,8 @@ _MAX_COPIES = 1024
 
 def settle(model: Model) -> Model:
     """Refuse the model, or return it with a loop for each axis that a region has grown along."""
-    for block in reversed(list(model.computed)):
-        check_placement(model, block)
+    for name in reversed(list(model.computed)):
+        check_placement(model, name)
     for name, block in model.blocks.items():
         nest = model.nests[name]
         walked = {tile.axis for tile in nest.tiles}
@@ -50,7 +50,7 @@ def check_placement(model: Model, block: str) -> None:
             )
     if all(home != band.loops[-1] for band in model.nests[host].bands):
         raise ScheduleError(
-            f'block "{block}" can\'t be computed at {home.name}: an iteration of that loop covers no rectangle, '
+            f'block "{block}" can\'t be computed at {home.name}, whose iterations cover no rectangle, '
             "since it is a part of a fused loop, or is out of the order of its split"
         )
     if _may_be_copied(model, host):

@@ -58,7 +58,7 @@ class Model:
         loops = tuple(loop if each.identity == loop.identity else each for each in self.nests[owner].loops)
         return self.with_nest(owner, replace(self.nests[owner], loops=loops))
 
-    def with_guests_moved(self, moves: Mapping[int, int]) -> Model:
+    def with_guests_moved(self, moves: Mapping[int | None, int]) -> Model:
         """What is computed at one loop goes to another."""
         moved = {
             name: replace(nest, at=moves[nest.at]) for name, nest in self.nests.items() if nest.at in moves
@@ -126,7 +126,7 @@ class Model:
 
     def region(self, block: str, loop: Loop | None = None) -> list[Dim]:
         """The most of each axis that one iteration of a loop around the block covers, or else one visit."""
-        key = block, loop and loop.identity
+        key = block, None if loop is None else loop.identity
         if key not in self._regions:
             self._regions[key] = self._find_region(block, loop)
         return list(self._regions[key])

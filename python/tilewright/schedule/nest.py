@@ -181,7 +181,7 @@ class Nest:
     def counters(
         self, extents: Mapping[int, Dim], loops: Mapping[int, Dim]
     ) -> tuple[dict[int, Dim], list[Dim]]:
-        """Each tile's counter from the loops' counters, and margins that are negative where a split overshoots."""
+        """Each tile's counter from the loops', and margins that are negative where a split overshoots."""
         found, margins = dict(loops), []
         for entry in reversed(self.history):
             if entry.factors is None and entry.whole in found:

@@ -1,7 +1,7 @@
 """Writes the loop steps of a schedule in upstream's transform dialect, and runs such scripts.
 
 Each tile is one `tile_using_for`, and a block reaches the loop that it is computed at by being fused into
-every loop on the way there. What happens to a loop once it is on buffers, such as vectorizing, is an annotation.
+every loop on the way there. What happens to a loop once it is on buffers is an annotation.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

@@ -13,11 +13,13 @@ from tilewright.tensor_type import itemsize
 _TYPICAL_SIZE = 128
 # A long innermost axis is cut into pieces of this many elements, for threads to share.
 _CHUNK = 4096
+# With fewer rows than this for each pass over the panels, fetching them would be the limit.
+_MIN_BAND_TILES = 8
 
 
 @dataclass
 class Tiling:
-    """The loops outside the tile, in order, as (axis, step). An axis that has none stays whole in the tile."""
+    """The loops outside the tile, in order, as (axis, step). An axis with none stays whole."""
 
     outer: list[tuple[int, int]] = field(default_factory=list)
     # The axis along which the tile is unrolled, if its sums are kept in registers.
@@ -112,6 +114,3 @@ def tile_product(block: Block, target: Target) -> Tiling | None:
     # Otherwise a band of rows stays in cache while the panels stream past it.
     band = max(target.l2_bytes // 2 // depth_bytes // rows, _MIN_BAND_TILES) * rows
     return Tiling([*outer, (i, band), (j, columns), (i, rows)], rows=i)
-
-
-_MIN_BAND_TILES = 8

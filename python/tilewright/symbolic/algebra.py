@@ -101,7 +101,7 @@ def maximum(*values: Dim) -> Dim:
 def _extreme(kind: Literal["min", "max"], values: tuple[Dim, ...]) -> Dim:
     sign = 1 if kind == "min" else -1
     kept: list[Dim] = []
-    for value in sorted({case for value in values for case in _cases(kind, value)}, key=sort_key):
+    for value in sorted({case for each in values for case in _cases(kind, each)}, key=sort_key):
         if not any(prove_nonnegative(sign * (value - other)) for other in kept):
             kept = [other for other in kept if not prove_nonnegative(sign * (other - value))] + [value]
     return kept[0] if len(kept) == 1 else Atom(kind, tuple(kept)).expr

@@ -205,7 +205,7 @@ def factor_out(value: Dim, atom: Atom) -> tuple[Dim, Dim]:
 
 
 def linear_split(value: Dim, leaf: Expr) -> tuple[Dim, Dim] | None:
-    """(stride, base) with value == stride*leaf + base and neither depending on the leaf, if there are such."""
+    """(stride, base) with value == stride*leaf + base and neither holding the leaf, if there are such."""
     (atom,) = atoms(leaf)
     stride, base = factor_out(value, atom)
     return None if atom in leaves(stride, base) else (stride, base)

@@ -112,10 +112,10 @@ def reorder(model: Model, loops: Sequence[Loop]) -> Model:
     for first, second in zip(before, after, strict=True):
         if first != second:
             raise ScheduleError(
-                f'{second.name} can\'t move outside {first.name}: that would cross a dependence in block "{owner}"'
+                f'{second.name} can\'t move outside {first.name}: block "{owner}" has a dependence there'
             )
     # A block that is computed in the nest stays at its depth.
-    moves = {a.identity: b.identity for a, b in zip(old, new, strict=True)}
+    moves: dict[int | None, int] = {a.identity: b.identity for a, b in zip(old, new, strict=True)}
     return model.with_nest(owner, replace(model.nests[owner], loops=new)).with_guests_moved(moves)
 
 

@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 def rfactor(model: Model, loop: Loop, factor_axis: int) -> tuple[Model, str]:
-    """The new block takes over the loops. Each reduction loop becomes an axis of it, and `loop` a spatial one."""
+    """The new block takes over the loops. Each reduction loop becomes an axis, and `loop` a spatial one."""
     name = model.owner(loop)
     model.expect_whole(name, "rfactor it")
     block, nest, rank = model.blocks[name], model.nests[name], model.blocks[name].type.rank

@@ -87,7 +87,7 @@ def categorical(candidates: Sequence[int], probs: Sequence[float], decision: Any
 
 
 def compute_location(model: Model, block: str, decision: Any, random: Random) -> tuple[int, Loop | None]:
-    """The decision counts the loops of the first consumer, or is AT_ROOT or INLINED. Only legal ones are drawn."""
+    """A legal decision: a position among the first consumer's loops, AT_ROOT or INLINED."""
     consumers = model.consumers(block)
     loops = model.all_loops(consumers[0]) if consumers else []
 

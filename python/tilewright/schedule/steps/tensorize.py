@@ -47,7 +47,7 @@ def check_tensorized(model: Model, name: str) -> None:
     if [(sizes[k], block.kinds[k]) for k in own] != [(wanted.extents[k], wanted.kinds[k]) for k in other]:
         raise ScheduleError(
             f'the tile of block "{name}" is {format_shape(sizes)} along {format_shape(block.axis_names)}, '
-            f'but "{intrinsic.name}" is {format_shape(wanted.extents)} along {format_shape(wanted.axis_names)}'
+            f'but "{intrinsic.name}" takes {format_shape(wanted.extents)}'
         )
     for number, (a, b) in enumerate(zip(operands(block), operands(wanted), strict=True)):
         if a.projection is None or _walk(a.projection, own) != _walk(b.projection or (), other):

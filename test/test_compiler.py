@@ -155,7 +155,7 @@ REFUSED = {
     "@g is not a loop function": main(f"call @g() : () -> ()\n{RELU}", before="func.func private @g()"),
     "@main calls itself": main(CALL.replace("@f", "@main")),
     "expected a ranked tensor, not f32": main("return %x : f32", "(%x: f32) -> f32"),
-    "the element type f16 is not supported": main("return", "(%x: tensor<2xf16>)"),
+    "the element type f128 is not supported": main("return", "(%x: tensor<2xf128>)"),
     "at most 64 axes, not 65": main("return", f"(%x: tensor<{'1x' * 65}f32>)"),
     "two inputs have the same name": main("return", '(%x: !t {tw.name = "a"}, %y: !t {tw.name = "a"})'),
     "the size n can't be known": main("return", '(%x: tensor<?xf32, ["2*n"]>)'),

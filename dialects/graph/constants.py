@@ -1,5 +1,7 @@
 """Constants. A small one is written in the IR; a large one is a weight, named there by its digest."""
 
+import re
+
 import numpy as np
 from mlir import ir
 
@@ -37,9 +39,9 @@ def literal(array: Array) -> ir.Value:
     if dtype == "bool" and array.size:
         value = ir.DenseElementsAttr.get([ir.BoolAttr.get(bool(bit)) for bit in array.flat], result)
     elif array.size:
-        value = ir.DenseElementsAttr.get(
-            np.array(array, dtype, order="C"), type=element_type(dtype), shape=array.shape
-        )
+        # Python's buffers have no format for bfloat16.
+        data = np.array(array, dtype, order="C").view("uint16" if dtype == "bfloat16" else dtype)
+        value = ir.DenseElementsAttr.get(data, type=element_type(dtype), shape=array.shape)
     else:
         value = ir.Attribute.parse(f"dense<> : {result}")
     return create("graph.constant", result, value=value)
@@ -59,7 +61,21 @@ def literal_value(value: ir.Value) -> Array | None:
         return np.empty(tensor.static_shape, tensor.dtype)
     if tensor.dtype == "bool":
         return np.array([bool(bit) for bit in elements]).reshape(tensor.static_shape)
+    if tensor.dtype == "bfloat16":
+        return np.resize(_bfloat16_elements(elements), tensor.static_shape)
     return np.asarray(elements).astype(tensor.dtype).reshape(tensor.static_shape)
+
+
+def _bfloat16_elements(elements: ir.Attribute) -> Array:
+    """The bindings only give these as text: numbers, bit patterns, or one string of bytes."""
+    text = str(elements).removeprefix("dense<").partition(">")[0]
+    if text.startswith('"'):
+        return np.frombuffer(bytes.fromhex(text.strip('"').removeprefix("0x")), "<u2").view("bfloat16")
+    bits = [
+        int(word, 16) if word.startswith("0x") else np.array(float(word), "bfloat16").view("uint16")
+        for word in re.findall(r"[-+.\w]+", text)
+    ]
+    return np.array(bits, "uint16").view("bfloat16")
 
 
 def scalar_value(value: ir.Value) -> float | None:

@@ -6,6 +6,8 @@
 
 The positional parameters are the operands, and the keyword parameters the attributes. The body is the
 op's loop definition. Run on placeholders, it is also the shape rule. The decorated name builds the op.
+
+An op that computes sees float16 and bfloat16 operands as float32, and its result is rounded once.
 """
 
 from __future__ import annotations
@@ -25,11 +27,12 @@ from tilewright import symbolic as sym
 from tilewright.dialects.attributes import AttributeKind
 from tilewright.dialects.declare import OpSignature
 from tilewright.dialects.diagnostics import errors_at
-from tilewright.dialects.loop.tensors import Tensor
+from tilewright.dialects.loop.scalar import Scalar
+from tilewright.dialects.loop.tensors import Tensor, compute, inlined
 from tilewright.dialects.types import to_mlir, type_of
 from tilewright.errors import Error
 from tilewright.symbolic import Dim, Shape
-from tilewright.tensor_type import TensorType
+from tilewright.tensor_type import FLOATS, HALVES, TensorType
 
 
 class Kind(Enum):
@@ -63,9 +66,36 @@ _obligations: ContextVar[Obligations | None] = ContextVar("obligations", default
 OPS: dict[str, GraphOp] = {}
 
 
+class _Widened(Tensor):
+    """A half-precision tensor, read as float32."""
+
+    def __init__(self, source: Tensor):
+        super().__init__(TensorType(source.shape, "float32"), source.name)
+        self.source = source
+
+    def _read(self, indices: Shape) -> Scalar:
+        return self.source[indices].astype("float32")
+
+
+def _in_float32(definition: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def widened(*operands: Tensor, **attributes: Any) -> Tensor:
+        floats = {x.dtype for x in operands if x.dtype in FLOATS}
+        if len(floats) != 1 or (half := floats.pop()) not in HALVES:
+            return definition(*operands, **attributes)  # A mixture is for the definition to refuse.
+        result = definition(*(_Widened(x) if x.dtype == half else x for x in operands), **attributes)
+        if result.dtype != "float32":
+            return result
+        wide = inlined(result)
+        return compute(wide.shape, lambda *i: wide[i].astype(half), "rounded")
+
+    return widened
+
+
 class GraphOp:
-    def __init__(self, name: str, kind: Kind, definition: Callable[..., Tensor]):
-        self.name, self.kind, self.definition = name, kind, definition
+    def __init__(self, name: str, kind: Kind, definition: Callable[..., Tensor], widens: bool = True):
+        self.name, self.kind = name, kind
+        computes = widens and kind not in (Kind.STRIDED, Kind.INJECTIVE)
+        self.definition = _in_float32(definition) if computes else definition
         parameters = inspect.signature(definition).parameters.values()
         hints = typing.get_type_hints(definition, include_extras=True)
         self.operands = tuple(p.name for p in parameters if p.kind != p.KEYWORD_ONLY)
@@ -110,9 +140,13 @@ def _infer(
         _obligations.reset(token)
 
 
-def declare(kind: Kind, name: str | None = None) -> Callable[[Callable[..., Tensor]], GraphOp]:
+def declare(
+    kind: Kind, name: str | None = None, *, widens: bool = True
+) -> Callable[[Callable[..., Tensor]], GraphOp]:
+    """With `widens` off, the definition gets half-precision operands as they are."""
+
     def register(definition: Callable[..., Tensor]) -> GraphOp:
-        op = GraphOp(name or definition.__name__, kind, definition)
+        op = GraphOp(name or definition.__name__, kind, definition, widens)
         OPS[f"graph.{op.name}"] = op
         return op
 
@@ -126,8 +160,11 @@ def expect(holds: bool, problem: str) -> None:
 
 def expect_dtype(op: str, dtypes: tuple[str, ...], *tensors: Tensor) -> None:
     """The tensors have one element type, and it is among `dtypes`."""
-    found = list(dict.fromkeys(tensor.dtype for tensor in tensors))
-    expect(len(found) == 1, f"{op} needs operands of one element type, not {' and '.join(found)}")
+    found = list(dict.fromkeys((x.source if isinstance(x, _Widened) else x).dtype for x in tensors))
+    expect(
+        len({x.dtype for x in tensors}) == 1,
+        f"{op} needs operands of one element type, not {' and '.join(found)}",
+    )
     expect(found[0] in dtypes, f"{op} is not defined on {found[0]}, only on {', '.join(dtypes)}")
 
 

@@ -6,11 +6,12 @@ import numpy as np
 from mlir import ir
 from mlir.dialects import arith
 
+from tilewright.dialects.loop import halves
 from tilewright.dialects.loop.scalar import COMPARISONS
 from tilewright.dialects.types import scalar_type
 from tilewright.dialects.walk import constant, create
 from tilewright.errors import Error
-from tilewright.tensor_type import FLOATS, SIGNED
+from tilewright.tensor_type import FLOATS, HALVES, SIGNED
 
 _MATH = ("exp", "log", "sqrt", "tanh", "erf", "sin", "cos", "floor", "ceil", "roundeven")
 
@@ -28,6 +29,7 @@ _OPS: dict[str, tuple[str | None, str | None, str | None]] = {
     "xor": (None, "arith.xori", "arith.xori"),
     "neg": ("arith.negf", None, None),
     "abs": ("math.absf", "math.absi", None),
+    "fma": ("math.fma", None, None),
     "pow": ("math.powf", None, None),
     **{name: (f"math.{name}", None, None) for name in _MATH},
 }
@@ -82,6 +84,11 @@ def _divide_integers(name: str, op: str, dtype: str, a: ir.Value, b: ir.Value) -
 
 
 def emit_cast(value: ir.Value, source: str, target: str) -> ir.Value:
+    if source in HALVES:
+        return emit_cast(halves.widen(value, source), "float32", target)
+    if target in HALVES:
+        # Through float64, which holds integers exactly up to 2**53, so that they are rounded once.
+        return halves.narrow(value if source == "float32" else emit_cast(value, source, "float64"), target)
     result = scalar_type(target)
     if target == "bool":
         return _compare("ne", source, value, constant(value.type, 0))

@@ -12,7 +12,7 @@ import numpy as np
 from tilewright import symbolic as sym
 from tilewright.errors import Error
 from tilewright.symbolic import Dim, Expr
-from tilewright.tensor_type import FLOATS, INTEGERS, check_dtype
+from tilewright.tensor_type import FLOATS, HALVES, INTEGERS, check_dtype
 
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
@@ -107,6 +107,8 @@ def constant(value: float, dtype: str) -> Scalar:
         float(value).is_integer() and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
     ):
         raise Error(f"{value} is not a value of {dtype}; convert the other operand with astype")
+    if dtype in HALVES:
+        return constant(value, "float64").astype(dtype)
     return Scalar("constant", (value,), dtype)
 
 
@@ -141,6 +143,9 @@ def apply(name: str, *values: ScalarLike) -> Scalar:
         return result if isinstance(result, Scalar) else index(result)
     operands = _unify(values)
     dtype = operands[0].dtype
+    if dtype in HALVES:
+        wide = apply(name, *(operand.astype("float32") for operand in operands))
+        return wide if name in COMPARISONS else wide.astype(dtype)
     if name in ("floordiv", "mod"):
         return _floored(name, *operands)
     if name == "truediv" and dtype not in FLOATS:

@@ -12,7 +12,7 @@ from tilewright.dialects.loop import scalar
 from tilewright.dialects.loop.scalar import Scalar, ScalarLike
 from tilewright.errors import Error
 from tilewright.symbolic import Dim, Expr, Shape
-from tilewright.tensor_type import INTEGERS, TensorType
+from tilewright.tensor_type import HALVES, INTEGERS, TensorType
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +148,8 @@ def reducer(
         if len(set(axes)) != len(axes):
             raise Error("a reduction can't run along one axis twice")
         value = scalar.as_scalar(source)
+        if value.dtype in HALVES:
+            raise Error(f'a reduction can\'t accumulate in {value.dtype}: convert with astype("float32")')
         if any(each.args == (0,) for each in axes):
             return identity(value.dtype)
         return (
@@ -160,5 +162,6 @@ def reducer(
 
 
 reduce_sum = reducer("add", lambda dtype: scalar.constant(0, dtype))
+reduce_prod = reducer("mul", lambda dtype: scalar.constant(1, dtype))
 reduce_max = reducer("max", scalar.lowest)
 reduce_min = reducer("min", scalar.highest)

@@ -27,6 +27,7 @@ from tilewright.passes.registry import register
 
 _TANH_SCALE, _TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
 _PRODUCT_DEPTH = 4
+_TOLERANCES = {"bfloat16": 8e-3, "float16": 1e-3, "float32": 3e-7, "float64": 1e-15}
 
 
 @register("recognize")
@@ -64,7 +65,7 @@ def _is_product(value: ir.Value, number: float, factors: list[ir.Value]) -> bool
 
 def _is_close(found: float, expected: float, value: ir.Value) -> bool:
     """Within the rounding of a few constants of the value's type."""
-    return math.isclose(found, expected, rel_tol=1e-15 if type_of(value).dtype == "float64" else 3e-7)
+    return math.isclose(found, expected, rel_tol=_TOLERANCES.get(type_of(value).dtype, 0))
 
 
 def _one_plus(value: ir.Value) -> ir.Value | None:

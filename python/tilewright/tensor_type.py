@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 
 from tilewright.errors import Error
 from tilewright.symbolic import Dim, Shape, format_shape, product
 
-FLOATS = ("float32", "float64")
+# numpy only knows the name "bfloat16" once ml_dtypes is imported.
+HALVES = ("float16", np.dtype(ml_dtypes.bfloat16).name)
+FLOATS = (*HALVES, "float32", "float64")
 SIGNED = ("int8", "int16", "int32", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 INTEGERS = SIGNED + UNSIGNED
@@ -27,6 +30,11 @@ def check_dtype(dtype: str) -> str:
 
 def itemsize(dtype: str) -> int:
     return np.dtype(dtype).itemsize
+
+
+def accumulator(dtype: str) -> str:
+    """The type that arithmetic on `dtype` is done in."""
+    return "float32" if dtype in HALVES else dtype
 
 
 @dataclass(frozen=True)

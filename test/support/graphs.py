@@ -1,5 +1,6 @@
 """Builds graph functions from Python callables, and checks them against an oracle."""
 
+import ml_dtypes
 import numpy as np
 from mlir import ir
 
@@ -9,7 +10,7 @@ from tilewright.dialects.functions import begin_function, end_function
 from tilewright.dialects.graph import constants
 from tilewright.dialects.walk import body
 from tilewright.symbolic import symbol
-from tilewright.tensor_type import TensorType
+from tilewright.tensor_type import HALVES, TensorType
 
 
 def build(function, *operands):
@@ -47,7 +48,10 @@ def type_of(array, symbolic=()):
 def assert_matches(actual, expected):
     expected = np.asarray(expected)
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-    if expected.dtype.kind == "f":
+    if expected.dtype.name in HALVES:
+        step = float(ml_dtypes.finfo(expected.dtype).eps)
+        np.testing.assert_allclose(actual.astype("float32"), expected.astype("float32"), rtol=step, atol=1e-4)
+    elif expected.dtype.kind == "f":
         tolerance = 1e-4 if expected.dtype == np.float32 else 1e-11
         np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
     else:

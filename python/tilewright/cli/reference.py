@@ -10,6 +10,7 @@ import numpy as np
 from tilewright.cli.arrays import describe_type
 from tilewright.errors import Error
 from tilewright.runtime.signature import Array
+from tilewright.tensor_type import FLOATS
 
 # For floats: absolute up to a magnitude of 1, and relative above. Integers must be equal.
 _TOLERANCE = 1e-3
@@ -36,7 +37,7 @@ def _compare(found: Array, expected: Array) -> float:
         equal = (found == expected) | (np.isnan(found) & np.isnan(expected))
         difference = np.where(equal, 0, np.abs(found.astype(np.float64) - expected))
         close = equal
-        if found.dtype.kind == "f":
+        if found.dtype.name in FLOATS:
             close = equal | (
                 np.isfinite(expected) & (difference <= _TOLERANCE * np.maximum(np.abs(expected), 1))
             )

@@ -2,14 +2,14 @@
 
 from tilewright.symbolic import Dim
 from tilewright.targets.target import Target
-from tilewright.tensor_type import itemsize
+from tilewright.tensor_type import accumulator, itemsize
 
 # Each row of a tile needs a general register for its address.
 _MAX_ROWS = 8
 
 
 def lanes(target: Target, dtype: str) -> int:
-    return target.vector_bytes // itemsize(dtype)
+    return target.vector_bytes // itemsize(accumulator(dtype))
 
 
 def tile_columns(target: Target, dtype: str, columns: Dim) -> int:

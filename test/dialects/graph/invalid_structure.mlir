@@ -72,9 +72,9 @@ func.func @f(%a: tensor<2x3xf32>) {
 
 // -----
 
-func.func @f(%a: tensor<2xbf16>) {
-  // expected-error @below {{the element type bf16 is not supported}}
-  %0 = "graph.exp"(%a) : (tensor<2xbf16>) -> tensor<2x3xf32>
+func.func @f(%a: tensor<2xf128>) {
+  // expected-error @below {{the element type f128 is not supported}}
+  %0 = "graph.exp"(%a) : (tensor<2xf128>) -> tensor<2x3xf32>
   return
 }
 

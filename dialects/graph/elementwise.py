@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from tilewright.dialects.attributes import String
 from tilewright.dialects.graph.declare import GraphOp, Kind, declare, expect, expect_dtype, require_equal
-from tilewright.dialects.loop.scalar import Scalar, apply, select
+from tilewright.dialects.loop.scalar import Scalar, apply, constant, select
 from tilewright.dialects.loop.tensors import Tensor, compute
 from tilewright.symbolic import Dim, Shape, format_shape
-from tilewright.tensor_type import DTYPES, FLOATS, NUMBERS, UNSIGNED
+from tilewright.tensor_type import DTYPES, FLOATS, NUMBERS, UNSIGNED, itemsize
 
 BOOL = ("bool",)
 
@@ -64,6 +64,25 @@ def _floored_remainder(a: Scalar, b: Scalar) -> Scalar:
     return select(apply("ne", rest, 0) & apply("ne", rest < 0, b < 0), rest + b, rest)
 
 
+def _floored_quotient(a: Scalar, b: Scalar) -> Scalar:
+    if a.dtype not in FLOATS:
+        return a // b
+    # floor(a / b) would disagree with the remainder where the quotient rounds up to a whole number.
+    rest = apply("rem", a, b)
+    whole = apply("roundeven", (a - rest) / b)
+    return select(b == 0, a / b, select((rest != 0) & ((rest < 0) != (b < 0)), whole - 1, whole))
+
+
+def _power(base: Scalar, exponent: Scalar) -> Scalar:
+    if base.dtype in FLOATS:
+        return apply("pow", base, exponent)
+    result, square, rest = constant(1, base.dtype), base, exponent
+    for _ in range(8 * itemsize(base.dtype)):
+        result = select((rest & 1) != 0, result * square, result)
+        square, rest = square * square, apply("div", rest, 2)
+    return select((exponent < 0) & (abs(base) != 1), 0, result)
+
+
 def _sigmoid(x: Scalar) -> Scalar:
     return 1 / (1 + apply("exp", -x))
 
@@ -78,9 +97,10 @@ add = _binary("add", NUMBERS, "add")
 subtract = _binary("subtract", NUMBERS, "sub")
 multiply = _binary("multiply", NUMBERS, "mul")
 divide = _binary("divide", NUMBERS, "div")  # Integers round toward zero.
+floor_divide = _binary("floor_divide", NUMBERS, _floored_quotient)
 fmod = _binary("fmod", NUMBERS, "rem")  # The sign of the dividend.
 remainder = _binary("remainder", NUMBERS, _floored_remainder)  # The sign of the divisor.
-power = _binary("power", FLOATS, "pow")
+power = _binary("power", NUMBERS, _power)  # Integers round toward zero.
 maximum = _binary("maximum", NUMBERS, "max")
 minimum = _binary("minimum", NUMBERS, "min")
 
@@ -112,13 +132,20 @@ gelu_tanh = _unary("gelu_tanh", FLOATS, _gelu_tanh)
 
 
 @declare(Kind.ELEMENTWISE)
+def ewise_fma(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    """a*b + c, with the product not rounded."""
+    expect_dtype("ewise_fma", NUMBERS, a, b, c)
+    return _map("ewise_fma", _as_rule("fma") if a.dtype in FLOATS else lambda x, y, z: x * y + z, a, b, c)
+
+
+@declare(Kind.ELEMENTWISE, widens=False)
 def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     expect(condition.dtype == "bool", f"where needs a bool condition, not {condition.dtype}")
     expect_dtype("where", DTYPES, a, b)
     return _map("where", select, condition, a, b)
 
 
-@declare(Kind.ELEMENTWISE)
+@declare(Kind.ELEMENTWISE, widens=False)
 def cast(x: Tensor, *, dtype: String) -> Tensor:
     """Floats become integers by rounding toward zero, and saturate."""
     return _map("cast", lambda value: value.astype(dtype), x)

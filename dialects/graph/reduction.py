@@ -4,11 +4,19 @@ from collections.abc import Sequence
 
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import Float, Int, Ints
-from tilewright.dialects.graph.declare import Kind, declare, expect, expect_axes, expect_dtype, require_equal
+from tilewright.dialects.graph.declare import (
+    Kind,
+    declare,
+    expect,
+    expect_axes,
+    expect_dtype,
+    require_at_most,
+    require_equal,
+)
 from tilewright.dialects.graph.movement import with_axis
 from tilewright.dialects.loop import tensors
 from tilewright.dialects.loop.explicit import Destination, Explicit, serial
-from tilewright.dialects.loop.scalar import Scalar, apply, as_scalar, constant, guarded
+from tilewright.dialects.loop.scalar import Scalar, apply, as_scalar, constant, guarded, select
 from tilewright.dialects.loop.tensors import Reducer, Tensor, compute, inlined, reduce_axis
 from tilewright.symbolic import Dim, Shape, format_shape
 from tilewright.tensor_type import DTYPES, FLOATS, NUMBERS
@@ -36,6 +44,12 @@ def reduce_sum(x: Tensor, *, axes: Ints) -> Tensor:
 
 
 @declare(Kind.REDUCTION)
+def reduce_prod(x: Tensor, *, axes: Ints) -> Tensor:
+    expect_dtype("reduce_prod", NUMBERS, x)
+    return _reduce(x, axes, tensors.reduce_prod, "prod")
+
+
+@declare(Kind.REDUCTION)
 def reduce_max(x: Tensor, *, axes: Ints) -> Tensor:
     expect_dtype("reduce_max", DTYPES, x)
     return _reduce(x, axes, tensors.reduce_max, "max")
@@ -51,6 +65,30 @@ def reduce_min(x: Tensor, *, axes: Ints) -> Tensor:
 def reduce_mean(x: Tensor, *, axes: Ints) -> Tensor:
     expect_dtype("reduce_mean", FLOATS, x)
     return _mean(x, axes, "sum")
+
+
+def _search(x: Tensor, axis: int, reducer: Reducer) -> Tensor:
+    """Two plain reductions, since each runs in vectors. As in numpy, NaN beats every number."""
+    extreme = _reduce(x, [axis], reducer, "extreme")
+    require_at_most(1, x.shape[axis], "can't search an empty axis")
+
+    def position(*i: Dim) -> Scalar:
+        value = x[i]
+        return select((value == extreme[with_axis(i, axis, 0)]) | (value != value), i[axis], x.shape[axis])
+
+    return _reduce(inlined(compute(x.shape, position)), [axis], tensors.reduce_min, "position")
+
+
+@declare(Kind.REDUCTION)
+def argmax(x: Tensor, *, axis: Int) -> Tensor:
+    """The first position of the maximum, as int64."""
+    return _search(x, axis, tensors.reduce_max)
+
+
+@declare(Kind.REDUCTION)
+def argmin(x: Tensor, *, axis: Int) -> Tensor:
+    """The first position of the minimum, as int64."""
+    return _search(x, axis, tensors.reduce_min)
 
 
 @declare(Kind.REDUCTION)

@@ -11,7 +11,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import ops
 from tilewright.dialects.graph.declare import OPS, Kind
 from tilewright.dialects.graph.movement import concat, pad, reshape, reshape_groups, strided_slice, transpose
-from tilewright.dialects.graph.reduction import reduce_max, reduce_mean, reduce_min, reduce_sum
+from tilewright.dialects.graph.reduction import reduce_max, reduce_mean, reduce_min, reduce_prod, reduce_sum
 from tilewright.dialects.graph.window import window_max, window_sum
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
@@ -29,7 +29,7 @@ def sink_views(module: Module) -> None:
         *simplify.RULES,
         (elementwise, _past_elementwise),
         ([pad, strided_slice, window_max, window_sum], _past_axis_by_axis),
-        ([reduce_sum, reduce_max, reduce_min, reduce_mean], _past_reduction),
+        ([reduce_sum, reduce_prod, reduce_max, reduce_min, reduce_mean], _past_reduction),
         ([concat], _past_concat),
     ]
     rewrite(module, rules)

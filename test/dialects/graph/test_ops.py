@@ -8,7 +8,16 @@ import pytest
 import tilewright as tw
 from support import oracles
 from support.graphs import assert_matches, build, check, random
-from tilewright.dialects.graph import contraction, elementwise, indexing, movement, ops, reduction, window
+from tilewright.dialects.graph import (
+    contraction,
+    elementwise,
+    indexing,
+    movement,
+    ops,
+    reduction,
+    sorting,
+    window,
+)
 from tilewright.dialects.graph.declare import OPS
 from tilewright.dialects.types import type_of
 from tilewright.tensor_type import DTYPES, INTEGERS
@@ -39,7 +48,7 @@ UNARY = {
     "isnan": np.isnan,
 }
 BINARY = ["add", "subtract", "multiply", "divide", "fmod", "remainder", "power", "maximum", "minimum"]
-BINARY += ["equal", "less", "less_equal"]
+BINARY += ["floor_divide", "equal", "less", "less_equal"]
 
 
 def all_of(names):
@@ -135,6 +144,10 @@ def some_indices(*shape, extent, dtype="int64"):
     return np.random.default_rng(0).integers(-extent, extent, shape).astype(dtype)
 
 
+def true_positions(mask):
+    return np.concatenate([np.flatnonzero(mask), np.zeros((~mask).sum(), int), [mask.sum()]])
+
+
 WITH_NAN = np.where(X > 2, np.float32("nan"), X)
 ROWS = [
     row(elementwise.logical_and, np.logical_and, *BITS),
@@ -142,6 +155,8 @@ ROWS = [
     row(elementwise.logical_xor, np.logical_xor, *BITS),
     row(elementwise.logical_not, np.logical_not, BITS[0]),
     row(elementwise.where, np.where, BITS[1], X, random(M, 1)),
+    row(elementwise.ewise_fma, lambda a, b, c: a * b + c, X, ROW, random(M, 1)),
+    row(elementwise.power, np.power, random(M, N, dtype="int64"), np.arange(N) * 3),
     row(elementwise.add, np.add, random(), random()),
     row(elementwise.add, np.add, random(300_001), random()),
     row(elementwise.add, np.add, random(0, N), ROW),
@@ -189,6 +204,17 @@ ROWS = [
     row(reduction.reduce_min, reducing(np.min), X > -2, axes=(1,)),
     row(reduction.cumsum, np.cumsum, random(M, N, dtype="int64"), axis=1),
     row(reduction.cumsum, np.cumsum, X, axis=0),
+    row(reduction.reduce_prod, reducing(np.prod), X, axes=(1,)),
+    row(reduction.argmax, partial(np.argmax, keepdims=True), WITH_NAN, axis=1),
+    row(reduction.argmax, partial(np.argmax, keepdims=True), BITS[0], axis=0),
+    row(reduction.argmin, partial(np.argmin, keepdims=True), random(M, K, N, dtype="int8"), axis=1),
+    row(reduction.argmin, partial(np.argmin, keepdims=True), random(N), axis=0),
+    row(sorting.sort, np.sort, WITH_NAN, axis=1),
+    row(sorting.sort, np.sort, random(100_003), axis=0),
+    row(sorting.sort, np.sort, random(M, 0), axis=1),
+    row(sorting.sort, np.sort, random(M, 1), axis=1),
+    row(sorting.argsort, partial(np.argsort, stable=True), random(M, N, 2, dtype="uint8"), axis=1),
+    row(sorting.true_positions, true_positions, BITS[1]),
     row(reduction.softmax, oracles.softmax, 50 * random(K, M, N), axis=2),
     row(reduction.softmax, oracles.softmax, random(K, M, N), axis=1),
     row(reduction.softmax, oracles.softmax, random(N), axis=0),

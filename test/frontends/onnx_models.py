@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
 import tilewright as tw
+from tilewright.tensor_type import HALVES
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,11 @@ def assert_same(results, expected, rtol=1e-4, atol=1e-5):
     results = results if isinstance(results, tuple) else (results,)
     for result, wanted in zip(results, expected, strict=True):
         assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
-        if wanted.dtype.kind == "f":
+        if wanted.dtype.name in HALVES:
+            # References round after each step, where we round once.
+            step = 2 * float(ml_dtypes.finfo(wanted.dtype).eps)
+            np.testing.assert_allclose(result.astype("float32"), wanted.astype("float32"), step, step)
+        elif wanted.dtype.kind == "f":
             np.testing.assert_allclose(result, wanted, rtol=rtol, atol=atol)
         else:
             np.testing.assert_array_equal(result, wanted)

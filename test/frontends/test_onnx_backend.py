@@ -45,7 +45,7 @@ def as_arrays(values):
 
 
 def test_few_node_cases_are_refused():
-    assert len(accepted_cases()) >= 1090
+    assert len(accepted_cases()) >= 1150
 
 
 @pytest.mark.parametrize("share", range(SHARES))

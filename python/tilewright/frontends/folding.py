@@ -114,6 +114,7 @@ RULES: dict[GraphOp, Callable[..., Any]] = {
     movement.iota: lambda length: list(range(length)),
     indexing.take: _take,
     reduction.reduce_sum: _along(operator.add),
+    reduction.reduce_prod: _along(operator.mul),
     reduction.reduce_min: _along(_minimum),
     reduction.reduce_max: _along(sym.maximum),
 }

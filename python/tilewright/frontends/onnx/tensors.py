@@ -10,7 +10,7 @@ from onnx import TensorProto, helper
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.weights import Array
 from tilewright.errors import Error
-from tilewright.tensor_type import DTYPES, TensorType, itemsize
+from tilewright.tensor_type import DTYPES, HALVES, TensorType, itemsize
 
 _DTYPES: dict[int, str] = {helper.np_dtype_to_tensor_dtype(np.dtype(dtype)): dtype for dtype in DTYPES}
 _MAX_RANK = 32
@@ -30,7 +30,9 @@ def read_tensor(tensor: TensorProto, model_path: Path | None) -> Array:
     expect(len(tensor.dims) <= _MAX_RANK, f"a tensor can't have {len(tensor.dims)} axes")
     expect(not tensor.HasField("segment"), "tensors stored in segments are not supported")
     declared = TensorType(tuple(tensor.dims), dtype_of(tensor.data_type))
-    stored = np.dtype("uint8" if declared.dtype == "bool" else declared.dtype).newbyteorder("<")
+    # Half precision is read as its bits, which is also how a list of numbers holds it.
+    plain = "uint16" if declared.dtype in HALVES else declared.dtype
+    stored = np.dtype("uint8" if plain == "bool" else plain).newbyteorder("<")
     count = math.prod(tensor.dims)
     if tensor.data_location == TensorProto.EXTERNAL:
         flat = _read_external(tensor, declared, model_path).view(stored)
@@ -45,7 +47,7 @@ def read_tensor(tensor: TensorProto, model_path: Path | None) -> Array:
         widened = helper.tensor_dtype_to_storage_tensor_dtype(tensor.data_type)
         unsigned = declared.dtype in ("uint32", "uint64")
         flat = np.fromiter(numbers, "uint64" if unsigned else _DTYPES[widened], count)
-    return flat.astype(declared.dtype, copy=False).reshape(declared.static_shape)
+    return flat.astype(plain, copy=False).view(declared.dtype).reshape(declared.static_shape)
 
 
 def _read_external(tensor: TensorProto, declared: TensorType, model_path: Path | None) -> Array:

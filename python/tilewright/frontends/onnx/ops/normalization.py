@@ -18,20 +18,21 @@ from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.onnx.ops.reduction import l1_norm, l2_norm, mean
 from tilewright.frontends.onnx.tensors import dtype_of
 from tilewright.frontends.values import Value, apply, require_equal
+from tilewright.tensor_type import FLOATS, accumulator
 
 
 def _batch_norm(node: Node, x: Value, *statistics: Value) -> Value:
     expect(not node.flag("training_mode"), "BatchNormalization in training mode is not supported")
     expect(node.attribute("spatial", 1) == 1, "BatchNormalization with spatial=0 is not supported")
     node.ignore("momentum")
-    image = x.reshape((*x.shape, 1)) if x.rank == 1 else x
+    image = (x.reshape((*x.shape, 1)) if x.rank == 1 else x).astype(accumulator(x.dtype))
     expect_rank(image, 2)
     scale, bias, average, variance = (
-        per_channel(vector.astype(x.dtype), image, name)
+        per_channel(vector.astype(image.dtype), image, name)
         for vector, name in zip(statistics, ("scale", "B", "mean", "var"), strict=True)
     )
     factor = scale / apply(elementwise.sqrt, variance + node.real("epsilon"))
-    return (image * factor + (bias - average * factor)).reshape(x.shape)
+    return (image * factor + (bias - average * factor)).astype(x.dtype).reshape(x.shape)
 
 
 def _root_mean_square(node: Node, x: Value, axes: Sequence[int]) -> Value:
@@ -45,12 +46,12 @@ def _standardized(node: Node, x: Value, axes: Sequence[int]) -> Value:
 
 def _widened(node: Node, x: Value) -> Value:
     """`stash_type` is the least precision that the statistics may have."""
-    return x.astype("float64") if _stash_type(node) == "float64" else x
+    return x.astype("float64") if _stash_type(node) == "float64" else x.astype(accumulator(x.dtype))
 
 
 def _stash_type(node: Node) -> str:
     dtype = dtype_of(node.attribute("stash_type", 1))
-    expect(dtype in ("float32", "float64"), f"stash_type must be a float type, not {dtype}")
+    expect(dtype in FLOATS, f"stash_type must be a float type, not {dtype}")
     return dtype
 
 
@@ -87,7 +88,7 @@ def _rms_norm(node: Node, x: Value, scale: Value) -> Value:
 
 def _instance_norm(node: Node, x: Value, scale: Value, bias: Value) -> Value:
     expect_rank(x, 3)
-    y = _standardized(node, x, range(2, x.rank))
+    y = _standardized(node, x.astype(accumulator(x.dtype)), range(2, x.rank)).astype(x.dtype)
     return y * per_channel(scale, x, "scale") + per_channel(bias, x, "B")
 
 
@@ -108,20 +109,21 @@ def _group_norm(node: Node, x: Value, scale: Value, bias: Value) -> Value:
 def _lp_norm(node: Node, x: Value) -> Value:
     order = node.integer("p")
     expect(order in (1, 2), f"p must be 1 or 2, not {order}")
-    norm = (l1_norm if order == 1 else l2_norm)(x, [axis_of(node.integer("axis"), x.rank)])
-    return where(apply(elementwise.equal, norm, 0), 0, x / norm)
+    wide = x.astype(accumulator(x.dtype))
+    norm = (l1_norm if order == 1 else l2_norm)(wide, [axis_of(node.integer("axis"), x.rank)])
+    return where(apply(elementwise.equal, norm, 0), 0, wide / norm).astype(x.dtype)
 
 
 def _local_response_norm(node: Node, x: Value) -> Value:
     expect_rank(x, 2)
-    size = node.integer("size")
+    size, wide = node.integer("size"), x.astype(accumulator(x.dtype))
 
     def on_channels(value: int, elsewhere: int) -> list[int]:
         return [value if axis == 1 else elsewhere for axis in range(x.rank)]
 
     squares = apply(
         window.window_sum,
-        x * x,
+        wide * wide,
         window=on_channels(size, 1),
         strides=[1] * x.rank,
         dilations=[1] * x.rank,
@@ -129,7 +131,7 @@ def _local_response_norm(node: Node, x: Value) -> Value:
         after=on_channels(size // 2, 0),
     )
     base = squares * (node.real("alpha") / size) + node.real("bias")
-    return x / apply(elementwise.power, base, node.real("beta"))
+    return (wide / apply(elementwise.power, base, node.real("beta"))).astype(x.dtype)
 
 
 CONVERTERS: dict[str, Converter] = {

@@ -7,18 +7,14 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, movement, reduction
 from tilewright.dialects.graph.declare import GraphOp
 from tilewright.frontends.arrays import (
-    along,
     axis_of,
     drop_axes,
     flipped,
-    full,
-    positions,
-    sliced,
     where,
 )
-from tilewright.frontends.onnx.node import Converter, Node, static
-from tilewright.frontends.values import Value, apply, require_at_most
-from tilewright.tensor_type import FLOATS
+from tilewright.frontends.onnx.node import Converter, Node
+from tilewright.frontends.values import Value, apply, scalar
+from tilewright.tensor_type import FLOATS, accumulator
 
 # Reduces some axes to size 1.
 Reducer = Callable[[Value, Sequence[int]], Value]
@@ -36,7 +32,11 @@ def _reduce(reducer: Reducer) -> Converter:
 
 
 def _through_floats(reducer: Reducer) -> Reducer:
-    return lambda x, axes: reducer(x if x.dtype in FLOATS else x.astype("float64"), axes).astype(x.dtype)
+    def reduce(x: Value, axes: Sequence[int]) -> Value:
+        wide = x.astype(accumulator(x.dtype) if x.dtype in FLOATS else "float64")
+        return reducer(wide, axes).astype(x.dtype)
+
+    return reduce
 
 
 def total(x: Value, axes: Sequence[int]) -> Value:
@@ -68,35 +68,13 @@ def _log_sum_exp(x: Value, axes: Sequence[int]) -> Value:
     return _log_sum(apply(elementwise.exp, x - shift), axes) + shift
 
 
-def _product(x: Value, axes: Sequence[int]) -> Value:
-    for axis in axes:
-        x = _product_along(x, axis)
-    return x
-
-
-def _product_along(x: Value, axis: int) -> Value:
-    """The graph dialect has no product, so halves are multiplied until one element is left."""
-    size = static(x.shape[axis], "the length of a product")
-    if size <= 1:
-        return x if size else full(movement.with_axis(x.shape, axis, 1), 1, x.dtype)
-    half = size // 2
-    result = _product_along(sliced(x, {axis: (0, half, 1)}) * sliced(x, {axis: (half, half, 1)}), axis)
-    return result * sliced(x, {axis: (size - 1, 1, 1)}) if size % 2 else result
-
-
-def _search(extreme: GraphOp) -> Converter:
+def _search(op: GraphOp) -> Converter:
     def convert(node: Node, x: Value) -> Value:
         axis = axis_of(node.integer("axis"), x.rank)
-        require_at_most(1, x.shape[axis], "can't search an empty axis")
-        found = apply(elementwise.equal, x, apply(extreme, x, axes=[axis]))
-        if x.dtype in FLOATS:
-            # As in numpy, NaN beats every number.
-            found |= apply(elementwise.isnan, x)
-        index = along(positions(x.shape[axis]), axis, x.rank)
         if node.flag("select_last_index"):
-            result = apply(reduction.reduce_max, where(found, index, 0), axes=[axis])
+            result = scalar(x.shape[axis] - 1, "int64") - apply(op, flipped(x, axis), axis=axis)
         else:
-            result = apply(reduction.reduce_min, where(found, index, x.shape[axis]), axes=[axis])
+            result = apply(op, x, axis=axis)
         return result if node.flag("keepdims") else drop_axes(result, [axis])
 
     return convert
@@ -113,8 +91,8 @@ def _cumsum(node: Node, x: Value, _: Value) -> Value:
 
 
 CONVERTERS: dict[str, Converter] = {
-    "ArgMax": _search(reduction.reduce_max),
-    "ArgMin": _search(reduction.reduce_min),
+    "ArgMax": _search(reduction.argmax),
+    "ArgMin": _search(reduction.argmin),
     "CumSum": _cumsum,
     "ReduceL1": _reduce(l1_norm),
     "ReduceL2": _reduce(_through_floats(l2_norm)),
@@ -123,7 +101,7 @@ CONVERTERS: dict[str, Converter] = {
     "ReduceMax": _reduce(lambda x, axes: apply(reduction.reduce_max, x, axes=axes)),
     "ReduceMean": _reduce(mean),
     "ReduceMin": _reduce(lambda x, axes: apply(reduction.reduce_min, x, axes=axes)),
-    "ReduceProd": _reduce(_product),
+    "ReduceProd": _reduce(lambda x, axes: apply(reduction.reduce_prod, x, axes=axes)),
     "ReduceSum": _reduce(total),
     "ReduceSumSquare": _reduce(lambda x, axes: total(x * x, axes)),
 }

@@ -10,6 +10,7 @@ from tilewright.frontends.arrays import expect_rank, full, per_channel
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.values import Value, apply
 from tilewright.symbolic import Dim, format_shape
+from tilewright.tensor_type import accumulator
 
 
 @dataclass(frozen=True)
@@ -92,14 +93,14 @@ def _max_pool(node: Node, x: Value) -> Value:
 def _average_pool(node: Node, x: Value) -> Value:
     declared = _geometry(node, x, node.integers("kernel_shape"))
     axes, extents = _rounded(node, declared), list(x.shape[2:])
-    sums = _pool(window.window_sum, x, axes)
+    sums = _pool(window.window_sum, x.astype(accumulator(x.dtype)), axes)
     if node.flag("count_include_pad"):
         # What `ceil_mode` added still doesn't count.
         extents = [d.before + extent + d.after for d, extent in zip(declared, extents, strict=True)]
         axes = [replace(a, before=0, after=a.after - d.after) for a, d in zip(axes, declared, strict=True)]
     if all(axis.before == axis.after == 0 for axis in axes):
-        return sums / sym.product(axis.size for axis in axes)
-    return sums / _pool(window.window_sum, full(extents, 1, x.dtype), axes)
+        return (sums / sym.product(axis.size for axis in axes)).astype(x.dtype)
+    return (sums / _pool(window.window_sum, full(extents, 1, sums.dtype), axes)).astype(x.dtype)
 
 
 def _global_pool(op: GraphOp) -> Converter:

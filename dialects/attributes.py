@@ -70,6 +70,13 @@ STRINGS = _array("a list of strings", STRING)
 INTS = _array("a list of integers", INT)
 STRINGS = _array("a list of strings", STRING)
 DIMS = _array("a list of dimensions", AttributeKind("a dimension", "", _encode_dim, _decode_dim))
+ARRAY = AttributeKind("a list", "#builtin.array", lambda a: a, lambda a: a)
+SYMBOL = AttributeKind(
+    "a function's name",
+    "#builtin.symbol_ref",
+    ir.FlatSymbolRefAttr.get,
+    lambda a: ir.FlatSymbolRefAttr(a).value,
+)
 ELEMENTS = AttributeKind("dense elements", "#builtin.dense_int_or_fp_elements", lambda a: a, lambda a: a)
 
 Int: TypeAlias = Annotated[int, INT]

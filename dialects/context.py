@@ -10,6 +10,7 @@ from mlir.dialects._ods_common import _cext
 from tilewright.dialects.declare import load_dialect
 from tilewright.dialects.graph import ops as graph_ops
 from tilewright.dialects.loop import ops as loop_ops
+from tilewright.dialects.value_types import TYPE_PARAMETERS
 
 _lock = Lock()
 _context: ir.Context | None = None
@@ -32,6 +33,6 @@ def _create_context() -> ir.Context:
     context = ir.Context()
     context.enable_multithreading(False)
     with context, ir.Location.unknown():
-        load_dialect("graph", graph_ops.signatures())
+        load_dialect("graph", graph_ops.signatures(), TYPE_PARAMETERS)
         load_dialect("loop", loop_ops.SIGNATURES)
     return context

@@ -17,17 +17,22 @@ class OpSignature:
 
     name: str
     tensors: tuple[str, ...] = ()
-    scalars: tuple[str, ...] = ()
+    values: tuple[str, ...] = ()
     indices: bool = False
     attributes: Mapping[str, AttributeKind] = field(default_factory=dict)
     has_result: bool = True
-    has_body: bool = False
+    regions: tuple[str, ...] = ()
 
 
-def load_dialect(namespace: str, signatures: Iterable[OpSignature]) -> None:
-    """Register the ops in the current context. Doing so twice aborts."""
+def load_dialect(
+    namespace: str, signatures: Iterable[OpSignature], types: Mapping[str, AttributeKind] = {}
+) -> None:
+    """Register ops, and types of one parameter, in the current context. Doing so twice aborts."""
     module = ir.Module.create()
     with ir.InsertionPoint(module.body), ir.InsertionPoint(irdl.dialect(namespace).body):
+        for name, kind in types.items():
+            with ir.InsertionPoint(irdl.type_(name).body):
+                irdl.parameters([irdl.base(base_name=kind.irdl_base)], ["value"])
         for signature in signatures:
             with ir.InsertionPoint(irdl.operation_(signature.name).body):
                 _declare(signature)
@@ -37,7 +42,7 @@ def load_dialect(namespace: str, signatures: Iterable[OpSignature]) -> None:
 def _declare(signature: OpSignature) -> None:
     # A constraint binds to one type per op, so each operand gets its own.
     operands = [(name, irdl.base(base_name="!builtin.tensor"), _SINGLE) for name in signature.tensors]
-    operands += [(name, irdl.any(), _SINGLE) for name in signature.scalars]
+    operands += [(name, irdl.any(), _SINGLE) for name in signature.values]
     if signature.indices:
         operands.append(("indices", irdl.is_(ir.TypeAttr.get(ir.IndexType.get())), _VARIADIC))
     if operands:
@@ -48,8 +53,8 @@ def _declare(signature: OpSignature) -> None:
     if signature.attributes:
         constraints = tuple(irdl.base(base_name=kind.irdl_base) for kind in signature.attributes.values())
         irdl.attributes_(constraints, list(signature.attributes))
-    if signature.has_body:
-        irdl.regions_([irdl.region([], number_of_blocks=1)], ["body"])
+    if signature.regions:
+        irdl.regions_([irdl.region([], number_of_blocks=1) for _ in signature.regions], signature.regions)
 
 
 def _variadicities(counts: Iterable[str]) -> ir.Attribute:

@@ -26,8 +26,9 @@ def node_location(source: str, node: str) -> ir.Location:
 
 def describe(location: ir.Location) -> str:
     if location.is_a_file():
-        line = location.start_line
-        return f"{location.filename}:{line}:{location.start_col}" if line else str(location.filename)
+        return ":".join(
+            str(part) for part in (location.filename, location.start_line, location.start_col) if part
+        )
     if location.is_a_name():
         return ": ".join(filter(None, [describe(location.child_loc), f'node "{location.name_str}"']))
     if location.is_a_fused():

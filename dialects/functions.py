@@ -5,14 +5,17 @@ from collections.abc import Collection, Sequence
 from mlir import ir
 from mlir.dialects import func
 
-from tilewright.dialects.types import from_mlir, to_mlir
+from tilewright.dialects.graph.structure import is_tuple
+from tilewright.dialects.types import from_mlir
+from tilewright.dialects.value_types import to_mlir
 from tilewright.dialects.walk import body, create, operations
 from tilewright.tensor_type import TensorType
+from tilewright.value_types import ValueType
 
 _NAME = "tw.name"
 
 
-def begin_function(name: str, inputs: Sequence[TensorType], private: bool = False) -> ir.Operation:
+def begin_function(name: str, inputs: Sequence[ValueType], private: bool = False) -> ir.Operation:
     """An empty function at the insertion point. `end_function` gives it its results."""
     function = func.FuncOp(
         name, ([to_mlir(t) for t in inputs], []), visibility="private" if private else None
@@ -38,7 +41,7 @@ def is_graph_function(function: ir.Operation) -> bool:
 
 
 def is_graph_level(op: ir.Operation) -> bool:
-    return op.name.startswith("graph.") or op.name in ("func.call", "func.return")
+    return op.name.startswith("graph.") or op.name in ("func.call", "func.return") or is_tuple(op)
 
 
 def function_name(function: ir.Operation) -> str:
@@ -65,11 +68,11 @@ def set_names(function: ir.Operation, inputs: Sequence[str], results: Sequence[s
 
 
 def input_names(function: ir.Operation) -> list[str]:
-    return _names(function, "arg_attrs", "input", len(input_types(function)))
+    return _names(function, "arg_attrs", "input", len(function.attributes["function_type"].value.inputs))
 
 
 def result_names(function: ir.Operation) -> list[str]:
-    return _names(function, "res_attrs", "output", len(result_types(function)))
+    return _names(function, "res_attrs", "output", len(function.attributes["function_type"].value.results))
 
 
 def _names(function: ir.Operation, key: str, prefix: str, count: int) -> list[str]:

@@ -10,11 +10,13 @@ from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import error_at, errors_at, mlir_errors
 from tilewright.dialects.functions import function_name
 from tilewright.dialects.graph import constants
-from tilewright.dialects.graph.verify import verify_graph_op
+from tilewright.dialects.graph.structure import is_tuple
+from tilewright.dialects.graph.verify import verify_graph_op, verify_tuple
+from tilewright.dialects.graph.verify_structure import StructureVerifier
 from tilewright.dialects.loop.ops import SYMBOLS, is_lowered
 from tilewright.dialects.loop.verify import verify_loop_op
 from tilewright.dialects.screening import screen
-from tilewright.dialects.types import respelled
+from tilewright.dialects.value_types import respelled
 from tilewright.dialects.walk import nested, operations
 from tilewright.dialects.weights import Array
 from tilewright.errors import Error
@@ -128,9 +130,9 @@ def _respell_sizes(root: ir.Operation) -> None:
             for value in *op.results, *arguments:
                 value.set_type(respelled(value.type))
             if op.name == "func.func":
-                old = op.attributes["function_type"].value
-                new = ir.FunctionType.get([*map(respelled, old.inputs)], [*map(respelled, old.results)])
-                op.attributes["function_type"] = ir.TypeAttr.get(new)
+                op.attributes["function_type"] = ir.TypeAttr.get(
+                    respelled(op.attributes["function_type"].value)
+                )
 
 
 def _check_version(module: ir.Operation) -> None:
@@ -144,13 +146,16 @@ def verify(module: Module) -> None:
     """Check what MLIR's verifier can't: shape rules, attribute contents and the structure of blocks."""
     with mlir_errors():
         module.mlir.operation.verify()
+    verify_structure = StructureVerifier(module.mlir.operation)
     for op in nested(module.mlir.operation):
-        dialect = op.name.partition(".")[0]
-        if dialect in ("graph", "loop"):
-            with errors_at(op.location):
-                (verify_graph_op if dialect == "graph" else verify_loop_op)(op)
-        elif op.name == "func.func" and is_lowered(op):
-            with errors_at(op.location):
+        with errors_at(op.location):
+            if op.name.startswith("graph."):
+                verify_graph_op(op, verify_structure)
+            elif op.name.startswith("loop."):
+                verify_loop_op(op)
+            elif is_tuple(op):
+                verify_tuple(op)
+            elif op.name == "func.func" and is_lowered(op):
                 STRINGS.decode(op.attributes[SYMBOLS])
 
 

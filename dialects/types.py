@@ -27,8 +27,11 @@ def element_type(dtype: str) -> ir.Type:
 
 @lru_cache
 def scalar_type(dtype: str) -> ir.Type:
-    """The type that arith computes on. It has no sign: the ops carry that."""
-    return element_type(dtype.removeprefix("u"))
+    """The type that arith computes on. It has no sign: the ops carry that.
+
+    A bfloat16 is its bits. LLVM turns even a choice between two into calls that few C libraries have.
+    """
+    return element_type("int16" if dtype == "bfloat16" else dtype.removeprefix("u"))
 
 
 def storage_type(dtype: str) -> ir.Type:
@@ -69,12 +72,6 @@ def from_mlir(mlir_type: ir.Type) -> TensorType:
         shape[axis] = size
     spelling = str(mlir_type.element_type)
     return TensorType(tuple(shape), _DTYPES.get(spelling, spelling))
-
-
-def respelled(mlir_type: ir.Type) -> ir.Type:
-    """The same type, with any symbolic sizes in their normal form."""
-    symbolic = isinstance(mlir_type, ir.RankedTensorType) and isinstance(mlir_type.encoding, ir.ArrayAttr)
-    return to_mlir(from_mlir(mlir_type)) if symbolic else mlir_type
 
 
 def type_of(value: ir.Value) -> TensorType:

@@ -2,11 +2,13 @@
 
 # Graph ops to better graph ops.
 OPTIMIZE = (
+    "lambda-lift",
     "inline-calls",
     "insert-checks",
     "simplify",
     "graph-cse",
     "recognize",
+    "select-implementations",
     "choose-layouts",
     "sink-views",
     "graph-cse",
@@ -15,7 +17,7 @@ OPTIMIZE = (
 )
 
 # Graph ops to calls of loop functions, with their memory planned.
-LOWER_GRAPH = ("fuse", "legalize", "plan-memory")
+LOWER_GRAPH = ("fuse", "legalize", "explicit-memory", "plan-memory")
 
 # What is left of upstream's dialects to the llvm dialect.
 TO_LLVM = (

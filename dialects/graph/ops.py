@@ -13,17 +13,25 @@ from tilewright.dialects.graph import (
     elementwise,
     indexing,
     movement,
+    random,
     reduction,
+    sorting,
+    structure,
     window,
 )
 from tilewright.dialects.graph.declare import OPS, GraphOp
 from tilewright.dialects.walk import producer
 
-FAMILIES = (elementwise, movement, indexing, reduction, contraction, window)
+FAMILIES = (elementwise, movement, indexing, reduction, sorting, contraction, window, random)
 
 
 def signatures() -> list[OpSignature]:
-    return [*constants.SIGNATURES, *checks.SIGNATURES, *(op.signature for op in OPS.values())]
+    return [
+        *constants.SIGNATURES,
+        *checks.SIGNATURES,
+        *structure.SIGNATURES,
+        *(op.signature for op in OPS.values()),
+    ]
 
 
 def declaration(op: ir.Operation | None) -> GraphOp | None:

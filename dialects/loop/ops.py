@@ -26,14 +26,14 @@ from tilewright.symbolic import Shape
 from tilewright.tensor_type import TensorType
 
 SIGNATURES = (
-    OpSignature("block", attributes={"name": STRING}, has_body=True),
+    OpSignature("block", attributes={"name": STRING}, regions=("body",)),
     OpSignature("load", tensors=("source",), indices=True),
     # An explicit block's own result.
     OpSignature("read", indices=True),
-    OpSignature("write", scalars=("value",), indices=True, has_result=False),
+    OpSignature("write", values=("value",), indices=True, has_result=False),
     # Marks a reduction's term. The ops after it combine that with the running value, in a way that is
     # associative and commutative, with `init` as its identity.
-    OpSignature("term", scalars=("value",)),
+    OpSignature("term", values=("value",)),
     # Makes the call fail, with an index and the extent that it is outside of.
     OpSignature("out_of_range", indices=True, has_result=False),
     # The run-time size behind a symbol of the shapes.
@@ -41,7 +41,7 @@ SIGNATURES = (
     # Once a kernel is in linalg: the caller's tensor or buffer that a result is written into.
     OpSignature("output", attributes={"index": INT}),
     # Once a kernel is in linalg: the element at some offsets from one of the op's operand elements.
-    OpSignature("neighbor", scalars=("element",), indices=True),
+    OpSignature("neighbor", values=("element",), indices=True),
 )
 
 # On a function that `legalize` made. The checks of the graph that calls it keep its accesses in bounds.

@@ -4,8 +4,11 @@ from collections.abc import Hashable
 
 from mlir import ir
 
+from tilewright.dialects.functions import is_graph_level
+from tilewright.dialects.graph import checks
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.walk import body, operations
+from tilewright.passes.graph.dce import is_pure
 from tilewright.passes.registry import register
 
 
@@ -15,7 +18,7 @@ def eliminate_common_subexpressions(module: Module) -> None:
     for function in functions(module).values():
         seen: dict[Hashable, ir.Operation] = {}
         for op in operations(body(function)):
-            if not op.name.startswith("graph."):
+            if len(op.regions) or not (op.name in checks.NAMES or (is_graph_level(op) and is_pure(op))):
                 continue
             types = tuple(result.type for result in op.results)
             first = seen.setdefault((op.name, tuple(op.operands), tuple(op.attributes.items()), types), op)

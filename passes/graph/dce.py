@@ -2,34 +2,38 @@
 
 from mlir import ir
 
-from tilewright.dialects.functions import callee_name
-from tilewright.dialects.graph import constants, ops
+from tilewright.dialects.functions import is_graph_function
+from tilewright.dialects.graph import constants, ops, structure
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.walk import body, is_unused, nested, operations
 from tilewright.passes.registry import register
 
 
 def is_pure(op: ir.Operation) -> bool:
-    return op.name in (*constants.NAMES, "loop.block", "loop.symbol") or ops.declaration(op) is not None
+    removable = (*constants.NAMES, *structure.PURE, "loop.block", "loop.symbol", "graph.call_dps")
+    if op.name == structure.TUPLE or op.name == "graph.call_extern":
+        return structure.IMPURE not in op.attributes
+    return op.name in removable or ops.declaration(op) is not None
 
 
 @register("graph-dce")
 def eliminate_dead_code(module: Module) -> None:
     """Remove the graph ops, blocks and private functions that nothing uses."""
     for function in functions(module).values():
-        for op in reversed(operations(body(function))):
+        for op in reversed(nested(function) if is_graph_function(function) else operations(body(function))):
             if is_pure(op) and is_unused(op):
                 op.erase()
-    while unused := _unused_functions(module):
-        for function in unused:
-            function.erase()
+    for function in _unused_functions(module):
+        function.erase()
 
 
 def _unused_functions(module: Module) -> list[ir.Operation]:
-    used = {"main", *map(callee_name, nested(module.mlir.operation, "func.call"))}
-    used |= {op.attributes["value"].value for op in nested(module.mlir.operation, "func.constant")}
-    return [
-        function
-        for name, function in functions(module).items()
-        if str(function.attributes.get("sym_visibility")) == '"private"' and name not in used
-    ]
+    defined = functions(module)
+    is_private = {name: str(f.attributes.get("sym_visibility")) == '"private"' for name, f in defined.items()}
+    used = {name for name in defined if name == "main" or not is_private[name]}
+    pending = list(used)
+    while pending:
+        found = {name for op in nested(defined[pending.pop()]) for name in structure.referenced_functions(op)}
+        pending += (new := found & defined.keys() - used)
+        used |= new
+    return [function for name, function in defined.items() if name not in used]

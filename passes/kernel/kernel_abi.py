@@ -57,7 +57,7 @@ def _use_arguments(kernel: ir.Operation, addresses: list[ir.Value], words: list[
 
 def _report_out_of_range(failure: ir.Operation, state: ir.Value) -> None:
     pointers.store(constant(pointers.word(), abi.OUT_OF_RANGE_IN_KERNEL), state, abi.FAILURE)
-    for value, field in zip(failure.operands, (abi.BAD_INDEX, abi.EXTENT), strict=True):
+    for value, field in zip(failure.operands, (abi.FIRST_DETAIL, abi.SECOND_DETAIL), strict=True):
         pointers.store(arith.index_cast(pointers.word(), value), state, field)
     failure.erase()
 

@@ -1,154 +1,195 @@
-"""Turns a planned `main` into the native function that runs the whole model. See `runtime/abi.py`."""
+"""Turns a planned module's graph functions into native code that runs the whole program. See `runtime/abi.py`."""
 
 from mlir import ir
-from mlir.dialects import arith, cf, func, scf
 
 from tilewright import symbolic as sym
 from tilewright.dialects import pointers
-from tilewright.dialects.attributes import DIMS, INTS
-from tilewright.dialects.diagnostics import error_at
-from tilewright.dialects.functions import callee_name, input_types
-from tilewright.dialects.graph import checks, constants
-from tilewright.dialects.indices import IndexEmitter, index_constant
-from tilewright.dialects.loop.analysis import kernel_symbols
-from tilewright.dialects.loop.ops import has_blocks, is_lowered
+from tilewright.dialects.attributes import DIMS, INT, STRINGS
+from tilewright.dialects.diagnostics import error_at, errors_at
+from tilewright.dialects.functions import callee_name, function_name, input_names, is_graph_function
+from tilewright.dialects.graph import checks, constants, structure
 from tilewright.dialects.module import Module, functions, main_function
-from tilewright.dialects.types import scalar_type, type_of
-from tilewright.dialects.walk import body, constant, nested, operations, terminator
-from tilewright.passes.lowering.fuse import viewed
-from tilewright.passes.lowering.plan_memory import CALLERS_MEMORY, SLOTS, is_planned
+from tilewright.dialects.types import scalar_type
+from tilewright.dialects.value_types import as_one, data_types, returned_types, value_type
+from tilewright.dialects.walk import body, create, nested, operations
+from tilewright.passes.lowering.aliases import direct_results, main_symbols, viewed
+from tilewright.passes.lowering.host.frame import Frame
+from tilewright.passes.lowering.host.function import FunctionWriter, Shared, native_name
+from tilewright.passes.lowering.host.values import Held, child, object_sizes, release, retain
+from tilewright.passes.lowering.plan_memory import SLOT, SLOTS, is_planned
 from tilewright.passes.registry import register
 from tilewright.runtime import abi
-from tilewright.symbolic import Dim
+from tilewright.value_types import is_direct
+
+# On the module that results: the place and the text of each way that it can fail.
+FAILURES = "tw.failures"
 
 
 @register("emit-host")
 def emit_host(module: Module) -> None:
-    """Replace the module by its host function, with the kernels as external declarations."""
-    main = main_function(module)
-    if not is_planned(main):
+    """Replace the module by its host code, with the kernels as external declarations."""
+    main, graphs, old = main_function(module), called_functions(module), operations(module.mlir.body)
+    if not is_planned(main) or any(nested(function, "func.call") for function in (main, *graphs)):
         raise error_at(main.location, "emit-host needs a main that has been through plan-memory")
-    symbols = {name: kernel_symbols(kernel) for name, kernel in called_kernels(module).items()}
-    for op in operations(module.mlir.body):
-        if op != main:
-            op.erase()
-    with ir.InsertionPoint(module.mlir.body):
-        _HostEmitter(main, symbols).emit()
-    main.erase()
+    kernels = {name: len(returned_types(kernel)) for name, kernel in launched_kernels(module).items()}
+    shared = Shared(
+        data_types(module.mlir.operation), {op: k for k, op in enumerate(table_entries(module))}, kernels
+    )
+    host = ir.Module.create()
+    with ir.InsertionPoint(host.body):
+        _write_entry(main, shared)
+        for function in graphs:
+            _write_function(function, shared)
+    for op in old:
+        op.erase()
+    for op in operations(host.body):
+        module.mlir.body.append(op)
+    module.mlir.operation.attributes[FAILURES] = ir.ArrayAttr.get(
+        [STRINGS.encode(each) for each in shared.failures]
+    )
 
 
-def called_kernels(module: Module) -> dict[str, ir.Operation]:
-    """What main calls, by name."""
-    defined, kernels = functions(module), {}
-    for call in nested(main_function(module), "func.call"):
-        name = callee_name(call)
-        if name not in defined or not (has_blocks(defined[name]) or is_lowered(defined[name])):
-            raise error_at(call.location, f"@{name} is not a loop function, so main can't call it")
-        kernels[name] = defined[name]
-    return kernels
+def called_functions(module: Module) -> list[ir.Operation]:
+    """The graph functions that main can reach. That includes main only if something calls it."""
+    defined, found, pending = functions(module), {}, [main_function(module)]
+    while pending:
+        for op in operations(body(pending.pop())):
+            for name in structure.referenced_functions(op):
+                if name in defined and name not in found and is_graph_function(defined[name]):
+                    found[name] = defined[name]
+                    pending.append(defined[name])
+    return list(found.values())
 
 
-def input_symbols(main: ir.Operation) -> list[str]:
-    return sorted(sym.symbol_names(*(size for tensor in input_types(main) for size in tensor.shape)))
+def _host_ops(module: Module, *names: str) -> list[ir.Operation]:
+    return [
+        op
+        for function in dict.fromkeys([main_function(module), *called_functions(module)])
+        for op in nested(function, *names)
+    ]
 
 
-def has_work(call: ir.Operation) -> bool:
-    return any(type_of(result).size != 0 for result in call.results)
+def table_entries(module: Module) -> list[ir.Operation]:
+    return _host_ops(module, *constants.NAMES, "graph.launch_extern")
 
 
-class _HostEmitter:
-    def __init__(self, main: ir.Operation, symbols: dict[str, list[str]]):
-        self._main, self._kernel_symbols = main, symbols
-        self._function = func.FuncOp(abi.ENTRY, ([pointers.pointer()] * 4, []))
-        self._block = self._function.add_entry_block()
-        self._buffers, self._constants, self._sizes, self._state = self._block.arguments
-        self._symbols = input_symbols(main)
-        self._index = IndexEmitter(self._load_symbol)
-        self._addresses: dict[ir.Value, ir.Value] = {}
-        self._constant_count = self._check_count = 0
+def launches(module: Module) -> list[ir.Operation]:
+    return _host_ops(module, "graph.launch")
 
-    def emit(self) -> None:
-        block = body(self._main)
-        external = [*block.arguments, *map(viewed, terminator(block).operands)]
-        with ir.InsertionPoint(self._block):
-            for position, value in enumerate(external):
-                self._addresses[value] = pointers.load(pointers.pointer(), self._buffers, position)
-            self._slots = [pointers.load(pointers.pointer(), self._buffers, len(external))]
-            for size in abi.aligned(DIMS.decode(self._main.attributes[SLOTS])):
-                self._slots.append(pointers.offset(scalar_type("int8"), self._slots[-1], self._word(size)))
-        for op in operations(block):
-            with ir.InsertionPoint(self._block):
-                self._emit_op(op)
 
-    def _emit_op(self, op: ir.Operation) -> None:
-        if op.name in constants.NAMES:
-            self._addresses[op.result] = pointers.load(
-                pointers.pointer(), self._constants, self._constant_count
-            )
-            self._constant_count += 1
-        elif op.name == "func.call":
-            self._call(op)
-        elif op.name == "graph.check_indices":
-            self._check_indices(op)
-        elif op.name == "func.return":
-            func.return_([])
-        elif op.name not in ("graph.reshape", "graph.require"):
-            raise error_at(op.location, f"{op.name} can't be compiled in a graph function")
+def launched_kernels(module: Module) -> dict[str, ir.Operation]:
+    defined = functions(module)
+    return {callee_name(op): defined[callee_name(op)] for op in launches(module)}
 
-    def _load_symbol(self, symbol: sym.Atom) -> ir.Value:
-        if symbol.name not in self._symbols:
-            raise error_at(
-                self._main.location, f"the size {symbol.name} is not given by the shape of any input"
-            )
-        word = pointers.load(pointers.word(), self._sizes, self._symbols.index(symbol.name))
-        return arith.index_cast(ir.IndexType.get(), word)
 
-    def _word(self, size: Dim) -> ir.Value:
-        return arith.index_cast(pointers.word(), self._index(size))
+def checked_by_caller(main: ir.Operation) -> list[ir.Operation]:
+    """The requirements that the caller checks before it allocates the results."""
+    symbols, found = set(main_symbols(main)), []
+    for op in nested(main, "graph.require"):
+        requirement = checks.requirement_of(op)
+        found += [op] if sym.symbol_names(requirement.left, requirement.right) <= symbols else []
+    return found
 
-    def _call(self, op: ir.Operation) -> None:
-        for result, slot in zip(op.results, INTS.decode(op.attributes[SLOTS]), strict=True):
-            if slot != CALLERS_MEMORY:
-                self._addresses[result] = self._slots[slot]
-        if not has_work(op):
-            return
-        name = callee_name(op)
-        buffers = [self._addresses[viewed(value)] for value in (*op.operands, *op.results)]
-        sizes = [self._word(sym.symbol(symbol)) for symbol in self._kernel_symbols[name]]
-        pointers.call_external(name, None, *buffers, *sizes, self._state)
 
-    def _check_indices(self, op: ir.Operation) -> None:
-        self._check_count += 1
-        indices, extents = type_of(op.operands[0]), checks.extents_of(op)
-        address, count = self._addresses[viewed(op.operands[0])], self._index(indices.size)
-        for column, extent in enumerate(extents):
-            high, low = self._word(extent), self._word(-extent)
-            loop = scf.ForOp(index_constant(column), count, index_constant(len(extents)))
-            with ir.InsertionPoint(loop.body):
-                position = arith.index_cast(pointers.word(), loop.induction_variable)
-                index = pointers.load(scalar_type(indices.dtype), address, position)
-                if indices.dtype != "int64":
-                    index = arith.extsi(pointers.word(), index)
-                self._record_if_outside(index, low, high)
-                scf.yield_([])
-        self._return_on_failure()
+def _begin(name: str, signature: str, count: int, linkage: str) -> ir.Block:
+    attributes = {
+        "sym_name": ir.StringAttr.get(name),
+        "function_type": ir.TypeAttr.get(ir.Type.parse(f"!llvm.func<{signature}>")),
+        "linkage": ir.Attribute.parse(f"#llvm.linkage<{linkage}>"),
+    }
+    function = ir.Operation.create("llvm.func", attributes=attributes, regions=1)
+    return ir.Block.create_at_start(function.regions[0], [pointers.pointer()] * count)
 
-    def _record_if_outside(self, index: ir.Value, low: ir.Value, high: ir.Value) -> None:
-        below, above = (
-            arith.cmpi(arith.CmpIPredicate.slt, index, low),
-            arith.cmpi(arith.CmpIPredicate.sge, index, high),
+
+def _write_entry(main: ir.Operation, shared: Shared) -> None:
+    block, (*steps, end) = (
+        _begin(abi.ENTRY, "void (ptr, ptr, ptr, ptr)", 4, "external"),
+        operations(body(main)),
+    )
+    (buffers, table, sizes, state), inputs = block.arguments, list(body(main).arguments)
+    symbols, direct = main_symbols(main), direct_results(main)
+    frame = Frame(block, state, False, shared.failures)
+    with frame.place, main.location, errors_at(main.location):
+        pointers.store(table, state, abi.CONSTANTS)
+        frame.symbols |= {name: pointers.load(pointers.word(), sizes, k) for k, name in enumerate(symbols)}
+        *given, arena = (
+            pointers.load(pointers.pointer(), buffers, k) for k in range(len(inputs) + len(end.operands) + 1)
         )
-        with ir.InsertionPoint(scf.IfOp(arith.ori(below, above)).then_block):
-            pointers.store(constant(pointers.word(), self._check_count), self._state, abi.FAILURE)
-            pointers.store(index, self._state, abi.BAD_INDEX)
-            pointers.store(high, self._state, abi.EXTENT)
-            scf.yield_([])
+        placed = _place_slots(main, frame, arena) | {
+            viewed(value): given[len(inputs) + k] for k, value in direct.items()
+        }
+        writer = FunctionWriter(frame, shared, [*steps, end], placed)
+        objects = {
+            value: address
+            for value, address in zip(inputs, given, strict=False)
+            if not is_direct(value_type(value), symbols)
+        }
+        writer.values.held |= {value: Held(address) for value, address in zip(inputs, given, strict=False)}
+        _receive_all(
+            writer,
+            frame,
+            ", ".join(n for n, value in zip(input_names(main), inputs, strict=True) if value in objects),
+            objects,
+        )
+        skipped = set(checked_by_caller(main))
+        for op in steps:
+            if op not in skipped:
+                writer.write(op)
+        for position, value in enumerate(end.operands):
+            if position not in direct:
+                pointers.store(writer.values.as_object(value), buffers, len(inputs) + position)
+            elif writer.values.address(value) != given[len(inputs) + position]:
+                raise error_at(
+                    end.location, "emit-host needs results that fuse has given memory of their own"
+                )
+        create("llvm.return", None)
+    frame.finish()
 
-    def _return_on_failure(self) -> None:
-        failure = pointers.load(pointers.word(), self._state, abi.FAILURE)
-        failed = arith.cmpi(arith.CmpIPredicate.ne, failure, constant(pointers.word(), 0))
-        stop = self._block.create_after()
-        self._block = stop.create_after()
-        cf.cond_br(failed, [], [], stop, self._block)
-        with ir.InsertionPoint(stop):
-            func.return_([])
+
+def _place_slots(main: ir.Operation, frame: Frame, arena: ir.Value) -> dict[ir.Value, ir.Value]:
+    slots = [arena]
+    for size in abi.aligned(DIMS.decode(main.attributes[SLOTS])):
+        slots.append(pointers.offset(scalar_type("int8"), slots[-1], frame.size(size)))
+    return {
+        op.result: slots[INT.decode(op.attributes[SLOT])]
+        for op in operations(body(main))
+        if SLOT in op.attributes
+    }
+
+
+def _receive_all(writer: FunctionWriter, frame: Frame, what: str, objects: dict[ir.Value, ir.Value]) -> None:
+    """Together, since one may give the symbols that another's sizes are made of."""
+    kinds = [value_type(value) for value in objects]
+    sizes = [
+        size
+        for kind, target in zip(kinds, objects.values(), strict=True)
+        for size in object_sizes(target, kind)
+    ]
+    frame.arrive(what, as_one(tuple(kinds)), sizes)
+    for value, target in objects.items():
+        writer.values.adopt(value, retain(target))
+        writer.drop_if_unused(value)
+
+
+def _write_function(function: ir.Operation, shared: Shared) -> None:
+    name, (*steps, end) = function_name(function), operations(body(function))
+    block = _begin(native_name(name), "ptr (ptr, ptr)", 2, "internal")
+    state, arguments = block.arguments
+    is_tail = bool(steps) and steps[-1].name in structure.CALLS and list(end.operands) == [steps[-1].result]
+    frame = Frame(block, state, True, shared.failures)
+    with frame.place, function.location, errors_at(function.location):
+        writer = FunctionWriter(frame, shared, [*steps, end], {})
+        objects = {value: child(arguments, k) for k, value in enumerate(body(function).arguments)}
+        _receive_all(writer, frame, f"what @{name} is given", objects)
+        release(arguments)
+        for op in steps[: len(steps) - is_tail]:
+            writer.write(op)
+        if is_tail:
+            writer.write_tail_call(steps[-1])
+        else:
+            results = [writer.values.as_object(value) for value in end.operands]
+            result = results[0] if len(results) == 1 else writer.values.new(results)
+            for value in list(writer.values.held):
+                writer.values.drop(value)
+            create("llvm.return", None, [result])
+    frame.finish()

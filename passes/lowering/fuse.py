@@ -4,17 +4,27 @@ from collections.abc import Hashable
 
 from mlir import ir
 
-from tilewright.dialects.functions import begin_function, end_function, fresh_name, is_graph_function
+from tilewright.dialects.functions import (
+    begin_function,
+    end_function,
+    fresh_name,
+    function_name,
+    is_graph_function,
+)
 from tilewright.dialects.graph import ops
 from tilewright.dialects.graph.declare import OPS, Kind
 from tilewright.dialects.graph.movement import broadcast_to, reshape
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.types import type_of
+from tilewright.dialects.value_types import value_type
 from tilewright.dialects.walk import body, clone, create, is_unused, operations, producer, terminator
+from tilewright.passes.lowering.aliases import direct_results, main_symbols, viewed
 from tilewright.passes.lowering.partition import is_scalar, partition
 from tilewright.passes.registry import register
+from tilewright.value_types import is_direct
 
 KERNEL = "graph.kernel"
+_WRITERS = ("func.call", "graph.call_dps", "graph.call_extern", "graph.alloc")
 
 
 @register("fuse")
@@ -25,7 +35,8 @@ def fuse(module: Module) -> None:
         block = body(function)
         if KERNEL in function.attributes or not is_graph_function(function):
             continue
-        _copy_shared_results(terminator(block))
+        if function_name(function) == "main":
+            _copy_shared_results(function)
         for members in partition(operations(block)):
             outliner.outline(members)
         for op in operations(block):
@@ -33,23 +44,29 @@ def fuse(module: Module) -> None:
                 op.erase()
 
 
-def viewed(value: ir.Value) -> ir.Value:
-    """The value whose memory this one shares."""
-    while (view := ops.produced_by(value, reshape)) is not None:
-        value = view.operands[0]
-    return value
-
-
-def _copy_shared_results(end: ir.Operation) -> None:
-    """Each result gets memory of its own, which a kernel has to fill."""
-    claimed = set()
-    for position, value in enumerate(end.operands):
+def _copy_shared_results(main: ir.Operation) -> None:
+    """Each result that goes to the caller's memory needs a kernel of its own to fill that."""
+    end, symbols, claimed = terminator(body(main)), main_symbols(main), set()
+    for position, value in direct_results(main).items():
         source = viewed(value)
         op = producer(source)
-        if op is None or (op.name != "func.call" and op.name not in OPS) or source in claimed:
+        is_written = op is not None and (op.name in OPS or op.name in _WRITERS)
+        if (
+            not is_written
+            or source in claimed
+            or not is_direct(value_type(source), symbols)
+            or _is_matched(value)
+        ):
             with ir.InsertionPoint(end), end.location:
                 end.operands[position] = broadcast_to(value, shape=type_of(value).shape)
         claimed.add(source)
+
+
+def _is_matched(value: ir.Value) -> bool:
+    """Its size is then only checked after it has been written."""
+    while (view := ops.produced_by(value, reshape)) is not None:
+        value = view.operands[0]
+    return value != viewed(value)
 
 
 class _Outliner:

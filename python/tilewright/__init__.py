@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tilewright.errors import Error, ScheduleError
 
 if TYPE_CHECKING:
-    from tilewright import loop, onnx_backend, passes, schedule
+    from tilewright import graph, loop, onnx_backend, passes, schedule
     from tilewright.compiler import compile
     from tilewright.dialects.module import Module, parse
     from tilewright.frontends.onnx import from_onnx
@@ -27,6 +27,7 @@ __all__ = [
     "Trace",
     "compile",
     "from_onnx",
+    "graph",
     "loop",
     "onnx_backend",
     "parse",

@@ -13,16 +13,14 @@ from tilewright.dialects.functions import (
     end_function,
     fresh_name,
     input_names,
-    input_types,
     is_graph_level,
     result_names,
-    result_types,
     set_names,
 )
 from tilewright.dialects.loop.bounds import check_bounds
 from tilewright.dialects.loop.ops import has_blocks, is_lowered
 from tilewright.dialects.module import Module, functions, main_function, verify
-from tilewright.dialects.types import to_mlir
+from tilewright.dialects.value_types import returned_types, signature_of, to_mlir
 from tilewright.dialects.walk import body, operations
 from tilewright.errors import Error
 from tilewright.passes import pipelines
@@ -66,7 +64,7 @@ def compile(
 def _prepare_main(module: Module) -> None:
     main = main_function(module)
     with errors_at(main.location):
-        inputs, results = input_types(main), result_types(main)
+        inputs, results = signature_of(main).params, returned_types(main)
     if len(main.regions[0].blocks) > 1:
         raise error_at(main.location, "main must be one block: branches can't be compiled")
     if not (has_blocks(main) or is_lowered(main)):

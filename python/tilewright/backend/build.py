@@ -5,23 +5,33 @@ from functools import partial
 
 from mlir import ir
 
-from tilewright import symbolic as sym
 from tilewright.backend.llvm import Unit, assembly
 from tilewright.backend.units import Job, compile_units
-from tilewright.dialects.attributes import DIMS
-from tilewright.dialects.diagnostics import describe, error_at
-from tilewright.dialects.functions import callee_name, input_names, input_types, result_names, result_types
+from tilewright.dialects.attributes import DIMS, STRINGS
+from tilewright.dialects.diagnostics import describe, error_at, errors_at
+from tilewright.dialects.functions import callee_name, input_names, result_names
 from tilewright.dialects.graph import checks, constants
 from tilewright.dialects.module import Module, main_function
-from tilewright.dialects.walk import nested
+from tilewright.dialects.types import type_of
+from tilewright.dialects.value_types import data_types, returned_types, signature_of
+from tilewright.dialects.walk import defining_op
 from tilewright.errors import Error
 from tilewright.passes import pipelines
-from tilewright.passes.lowering.emit_host import called_kernels, has_work, input_symbols
+from tilewright.passes.lowering.aliases import main_symbols
+from tilewright.passes.lowering.emit_host import (
+    FAILURES,
+    checked_by_caller,
+    launched_kernels,
+    launches,
+    table_entries,
+)
+from tilewright.passes.lowering.host.function import has_work
 from tilewright.passes.lowering.plan_memory import SLOTS
 from tilewright.passes.manager import run_in_place
 from tilewright.runtime import abi
-from tilewright.runtime.executable import Executable
-from tilewright.runtime.signature import Signature, SizeCheck, plain_symbol
+from tilewright.runtime.executable import Executable, Image
+from tilewright.runtime.externs import ExternCall
+from tilewright.runtime.signature import Array, Signature, SizeCheck
 from tilewright.targets import Target
 
 
@@ -29,57 +39,67 @@ def build(module: Module, target: Target, threads: int | None) -> Executable:
     """The module is used up."""
     run_in_place(module, pipelines.LOWER_GRAPH, target)
     main = main_function(module)
-    signature = _signature(main)
-    data = [constants.contents(op, module.weights) for op in nested(main, *constants.NAMES)]
+    signature, defined = _signature(main), data_types(module.mlir.operation)
+    table = [_table_entry(op, module) for op in table_entries(module)]
     jobs = _kernel_jobs(module, target)
     run_in_place(module, ["emit-host"], target)
-    jobs.append(Job("the host function", str(module), pipelines.TO_LLVM, 1, target))
-    units = compile_units(jobs)
-    objects = [unit.object_code for unit in units]
-    return Executable(signature, objects, data, target, threads, partial(_sources, units, target))
+    attributes = module.mlir.operation.attributes
+    failures = [STRINGS.decode(entry) for entry in attributes[FAILURES]]
+    del attributes[FAILURES]  # They name files and lines, which don't change the code.
+    host = str(module)
+    units = compile_units([*jobs, Job("the host function", host, pipelines.TO_LLVM, 1, target)])
+    is_plain = len(signature.direct_inputs) + len(signature.direct_outputs) == len(
+        signature.inputs + signature.outputs
+    )
+    uses_heap = not is_plain or abi.NEW in host
+    image = Image(
+        signature, target, [unit.object_code for unit in units], table, failures, defined, uses_heap
+    )
+    return Executable(image, threads, partial(_sources, units, target))
+
+
+def _table_entry(op: ir.Operation, module: Module) -> Array | ExternCall:
+    if op.name in constants.NAMES:
+        return constants.contents(op, module.weights)
+    buffers, inputs = tuple(map(type_of, defining_op(op.operands[0]).operands)), op.attributes["inputs"].value
+    call = ExternCall(op.attributes["name"].value, buffers[:inputs], buffers[inputs:])
+    with errors_at(op.location):
+        call.resolve()
+    return call
 
 
 def _signature(main: ir.Operation) -> Signature:
-    size_checks = []
-    for op in nested(main, "graph.require"):
-        requirement = checks.requirement_of(op)
-        size_checks.append(
-            SizeCheck(describe(op.location), requirement.left, requirement.relation, requirement.right)
-        )
+    needs = [(describe(op.location), checks.requirement_of(op)) for op in checked_by_caller(main)]
     signature = Signature(
-        inputs=tuple(zip(input_names(main), input_types(main), strict=True)),
-        outputs=tuple(zip(result_names(main), result_types(main), strict=True)),
-        symbols=tuple(input_symbols(main)),
-        size_checks=tuple(size_checks),
-        index_check_places=tuple(describe(op.location) for op in nested(main, "graph.check_indices")),
+        inputs=tuple(zip(input_names(main), signature_of(main).params, strict=True)),
+        outputs=tuple(zip(result_names(main), returned_types(main), strict=True)),
+        symbols=tuple(main_symbols(main)),
+        size_checks=tuple(SizeCheck(place, need.left, need.relation, need.right) for place, need in needs),
         arena_bytes=sum(abi.aligned(DIMS.decode(main.attributes[SLOTS]))),
     )
     if len(dict(signature.inputs)) != len(signature.inputs):
         raise error_at(main.location, "two inputs have the same name")
-    sizes = [size for _, tensor in (*signature.inputs, *signature.outputs) for size in tensor.shape]
-    sizes += [signature.arena_bytes, *(side for check in size_checks for side in (check.left, check.right))]
-    given = {plain_symbol(size) for _, tensor in signature.inputs for size in tensor.shape}
-    for name in sorted(sym.symbol_names(*sizes) - given):
-        raise error_at(main.location, f"the size {name} can't be known: no input has it as a dimension")
     return signature
 
 
 def _kernel_jobs(module: Module, target: Target) -> list[Job]:
     """Rename each kernel after its content, so that equal ones share an object file in any model."""
-    kernels, symbols = called_kernels(module), {}
+    kernels, symbols = launched_kernels(module), {}
     jobs: dict[str, Job] = {}
-    for call in filter(has_work, nested(main_function(module), "func.call")):
-        name = callee_name(call)
+    for launch in launches(module):
+        name = callee_name(launch)
         if name not in symbols:
-            kernel = kernels[name]
-            symbols[name] = "kernel_" + hashlib.sha256(_text_as(kernel, "kernel").encode()).hexdigest()[:16]
-            if symbols[name] not in jobs:
-                label = ": ".join(filter(None, [describe(call.location), f"kernel {name}"]))
-                jobs[symbols[name]] = Job(
-                    label, _text_as(kernel, symbols[name]), pipelines.LOWER_KERNEL, 2, target
-                )
-                kernel.attributes["sym_name"] = ir.StringAttr.get(symbols[name])
-        call.attributes["callee"] = ir.FlatSymbolRefAttr.get(symbols[name])
+            symbols[name] = (
+                "kernel_" + hashlib.sha256(_text_as(kernels[name], "kernel").encode()).hexdigest()[:16]
+            )
+            if symbols[name] not in list(symbols.values())[:-1]:
+                kernels[name].attributes["sym_name"] = ir.StringAttr.get(symbols[name])
+        if symbols[name] not in jobs and has_work(launch, len(returned_types(kernels[name]))):
+            label = ": ".join(filter(None, [describe(launch.location), f"kernel {name}"]))
+            jobs[symbols[name]] = Job(
+                label, _text_as(kernels[name], symbols[name]), pipelines.LOWER_KERNEL, 2, target
+            )
+        launch.attributes["callee"] = ir.FlatSymbolRefAttr.get(symbols[name])
     return list(jobs.values())
 
 

@@ -12,7 +12,7 @@ from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import body, clone, operations, producer
 from tilewright.dialects.weights import Array
-from tilewright.passes.lowering.fuse import viewed
+from tilewright.passes.lowering.aliases import viewed
 from tilewright.targets import host_target
 
 

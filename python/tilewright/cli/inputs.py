@@ -6,8 +6,9 @@ import numpy as np
 
 from tilewright import symbolic as sym
 from tilewright.errors import Error
-from tilewright.runtime.signature import Array, plain_symbol
+from tilewright.runtime.signature import Array
 from tilewright.tensor_type import FLOATS, TensorType
+from tilewright.value_types import plain_symbol
 
 _DEFAULT_BATCH = 1
 _DEFAULT_SIZE = 32

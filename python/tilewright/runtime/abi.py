@@ -1,9 +1,13 @@
-"""How compiled code is called.
+"""How compiled code is called, and how it lays out values.
 
     void tw_main(void **buffers, void **constants, int64_t *sizes, int64_t *state)
     void kernel(void *input..., void *output..., int64_t size..., int64_t *state)
+    object *function(int64_t *state, object *arguments)
+    int32_t external(void **data, const int64_t *dimensions)
 
-`buffers` holds the inputs, the outputs and then the arena. `sizes` holds the symbols, sorted by name.
+`buffers` holds the inputs, the outputs and then the arena. A tensor whose size follows from `sizes` is there
+as bare memory, and any other value as an object. `sizes` holds the symbols, sorted by name. A function takes
+over its tuple of arguments, and returns its result, or null after a failure.
 """
 
 from collections.abc import Iterable
@@ -11,12 +15,25 @@ from collections.abc import Iterable
 from tilewright.symbolic import Dim, ceildiv
 
 ENTRY = "tw_main"
-PARALLEL_FOR = "tw_parallel_for"
+PARALLEL_FOR, NEW, RELEASE = "tw_parallel_for", "tw_new", "tw_release"
 
-# The words of `state`. FAILURE is 0, one of the two below, or 1 plus the number of an index check.
-THREADS, FAILURE, BAD_INDEX, EXTENT = range(4)
-STATE_WORDS = 4
-OUT_OF_MEMORY, OUT_OF_RANGE_IN_KERNEL = -1, -2
+# The words of `state`. OBJECTS heads a list of all that the call has made and not yet freed.
+THREADS, FAILURE, FIRST_DETAIL, SECOND_DETAIL, CONSTANTS, DEPTH, STACK_START, OBJECTS = range(8)
+STATE_WORDS = 8
+
+# FAILURE is 0, one of these, or 1 plus a position in the executable's list of failures.
+OUT_OF_MEMORY, OUT_OF_RANGE_IN_KERNEL, IN_PYTHON = -1, -2, -3
+
+# Calls that are not tail calls can nest this deep, and use this much stack.
+MAX_DEPTH, MAX_STACK_BYTES = 10_000, 4 << 20
+
+# The words of an object. Its children follow, and then its dimensions.
+#   tensor    TAG is the address of its data, and the one child is what owns that, or null
+#   shape     has only dimensions
+#   tuple     has only children
+#   data      TAG numbers the constructor, and the children are the fields
+#   closure   TAG is the address of its code, and the one child is the tuple of its captures
+REFERENCES, PREVIOUS, NEXT, CHILD_COUNT, TAG, CHILDREN = range(6)
 
 ALIGNMENT = 64
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import llvmlite.binding as llvm
 
 from tilewright.errors import Error
-from tilewright.runtime import thread_pool
+from tilewright.runtime import abi, heap, thread_pool
 
 
 class Library:
@@ -20,10 +20,13 @@ class Library:
 
 
 def link(objects: Sequence[bytes], entry: str) -> Library:
-    """Link `objects` with each other, the thread pool, libc and libm."""
+    """Link `objects` with each other, the thread pool, the heap, libc and libm."""
     _load_system_libraries()
     builder = llvm.JITLibraryBuilder().add_current_process().export_symbol(entry)
     builder.import_symbol("tw_parallel_for", thread_pool.parallel_for_address())
+    if any(abi.NEW.encode() in code or abi.RELEASE.encode() in code for code in objects):
+        for name, address in heap.addresses().items():
+            builder.import_symbol(name, address)
     for object_code in objects:
         builder.add_object_img(object_code)
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ from tilewright import symbolic as sym
 from tilewright.errors import Error
 from tilewright.symbolic import Dim, format_shape
 from tilewright.tensor_type import MAX_BYTES, TensorType
+from tilewright.value_types import ValueType, is_direct, plain_symbol
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
@@ -36,43 +38,59 @@ class Binding:
 
 @dataclass(frozen=True)
 class Signature:
-    inputs: tuple[tuple[str, TensorType], ...]
-    outputs: tuple[tuple[str, TensorType], ...]
+    inputs: tuple[tuple[str, ValueType], ...]
+    outputs: tuple[tuple[str, ValueType], ...]
     symbols: tuple[str, ...]
     size_checks: tuple[SizeCheck, ...]
-    index_check_places: tuple[str, ...]
     arena_bytes: Dim
 
-    def arrays(self, positional: Sequence[object], named: Mapping[str, object]) -> list[Array]:
-        """The arguments in order, as dense arrays of the right element type."""
+    def in_order(self, positional: Sequence[object], named: Mapping[str, object]) -> list[object]:
         names = [name for name, _ in self.inputs]
         given = dict(zip(names, positional, strict=False)) | dict(named)
         if len(positional) + len(named) != len(names) or given.keys() != set(names):
             raise Error(f"{_naming_problem(names, len(positional), named)}; {self._describe_inputs()}")
-        return [_as_array(name, given[name], tensor) for name, tensor in self.inputs]
+        return [given[name] for name in names]
+
+    @cached_property
+    def direct_inputs(self) -> dict[int, tuple[str, TensorType]]:
+        """By position, those that are passed as bare memory."""
+        return self._direct(self.inputs)
+
+    @cached_property
+    def direct_outputs(self) -> dict[int, tuple[str, TensorType]]:
+        return self._direct(self.outputs)
+
+    def _direct(self, values: Sequence[tuple[str, ValueType]]) -> dict[int, tuple[str, TensorType]]:
+        return {
+            position: (name, value)
+            for position, (name, value) in enumerate(values)
+            if isinstance(value, TensorType) and is_direct(value, self.symbols)
+        }
 
     def _describe_inputs(self) -> str:
         return "the inputs are " + (", ".join(f"{name}: {tensor}" for name, tensor in self.inputs) or "none")
 
     def bind(self, shapes: Shapes) -> Binding:
+        """`shapes` are those of the direct inputs."""
+        results = [tensor for _, tensor in self.direct_outputs.values()]
         sizes = self._read_sizes(shapes)
-        for (name, tensor), shape in zip(self.inputs, shapes, strict=True):
+        for (name, tensor), shape in zip(self.direct_inputs.values(), shapes, strict=True):
             if shape != (expected := _evaluate(tensor, sizes)):
                 here = "" if expected == tensor.shape else f", which here is {format_shape(expected)}"
                 wanted = format_shape(tensor.shape) + here
                 raise Error(f'input "{name}" must have the shape {wanted}, not {format_shape(shape)}')
         for check in self.size_checks:
             _check_sizes(check, sizes)
-        needs = [sym.evaluate(n, sizes) for n in (self.arena_bytes, *(t.nbytes for _, t in self.outputs))]
+        needs = [sym.evaluate(n, sizes) for n in (self.arena_bytes, *(t.nbytes for t in results))]
         if max(needs) > MAX_BYTES:
             raise Error(f"inputs of these sizes need {sum(needs):,} bytes, past the limit of 2**48")
-        outputs = tuple(_evaluate(tensor, sizes) for _, tensor in self.outputs)
+        outputs = tuple(_evaluate(tensor, sizes) for tensor in results)
         return Binding(tuple(sizes[symbol] for symbol in self.symbols), outputs, needs[0])
 
     def _read_sizes(self, shapes: Shapes) -> dict[str, int]:
         sizes: dict[str, int] = {}
         origins: dict[str, str] = {}
-        for (name, tensor), shape in zip(self.inputs, shapes, strict=True):
+        for (name, tensor), shape in zip(self.direct_inputs.values(), shapes, strict=True):
             if len(shape) != tensor.rank:
                 raise Error(
                     f'input "{name}" must have {tensor.rank} dimensions, {format_shape(tensor.shape)}, '
@@ -86,12 +104,6 @@ class Signature:
                     raise Error(f"{symbol} must have one size, but is {origins[symbol]} and {origin}")
                 origins.setdefault(symbol, origin)
         return sizes
-
-
-def plain_symbol(dim: Dim) -> str | None:
-    """The name of a dimension that is one symbol, which is how a call gives that symbol its size."""
-    atom = sym.sole_atom(dim)
-    return atom.name if atom is not None and atom.kind == "symbol" else None
 
 
 def index_problem(index: int, extent: int) -> str:
@@ -124,7 +136,8 @@ def _naming_problem(names: list[str], positional: int, named: Mapping[str, objec
     return "missing " + ", ".join(f'"{name}"' for name in names[positional:] if name not in named)
 
 
-def _as_array(name: str, value: Any, tensor: TensorType) -> Array:
+def as_array(what: str, value: Any, tensor: TensorType) -> Array:
+    """A dense array of the right element type. Its shape is not checked."""
     try:
         if isinstance(value, np.ndarray | np.generic):
             array = np.asarray(value)
@@ -133,10 +146,10 @@ def _as_array(name: str, value: Any, tensor: TensorType) -> Array:
         else:
             array = _from_python(value, np.dtype(tensor.dtype))
     except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
-        raise Error(f'input "{name}" must be an array of {tensor} on the CPU: {error}') from None
+        raise Error(f"{what} must be an array of {tensor} on the CPU: {error}") from None
     if array.dtype != tensor.dtype and array.dtype != np.dtype(tensor.dtype).newbyteorder():
         remedy = f'convert it with .astype("{tensor.dtype}")'
-        raise Error(f'input "{name}" must be {tensor.dtype}, not {array.dtype}; {remedy}')
+        raise Error(f"{what} must be {tensor.dtype}, not {array.dtype}; {remedy}")
     dense = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
     return array if dense else np.array(array, tensor.dtype, order="C")
 

@@ -14,6 +14,8 @@ from importlib import resources
 
 import llvmlite.binding as llvm
 
+from tilewright.runtime.resident import load_resident
+
 MAX_THREADS = 256
 
 _STACK_BYTES = 8 << 20  # As much as a main thread, so that a kernel that runs there runs on a worker.
@@ -48,13 +50,6 @@ def source(triple: str) -> str:
 
 @functools.cache
 def _load() -> int:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    jit = llvm.create_lljit_compiler(use_jit_link=True)
-    builder = llvm.JITLibraryBuilder().add_ir(source(llvm.get_process_triple())).add_current_process()
-    pool = builder.export_symbol("tw_parallel_for").export_symbol("tw_reset_pool").link(jit, "thread_pool")
-    # Workers run this code until the process ends, so it must never be unloaded.
-    pool.detach()
-    jit.detach()
+    pool = load_resident(source(llvm.get_process_triple()), ["tw_parallel_for", "tw_reset_pool"])
     os.register_at_fork(after_in_child=ctypes.CFUNCTYPE(None)(pool["tw_reset_pool"]))
-    return int(pool["tw_parallel_for"])
+    return pool["tw_parallel_for"]

@@ -1,0 +1,129 @@
+"""One call into compiled code: its state, its objects, and what its failures mean."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilewright.errors import Error
+from tilewright.runtime import abi, heap, values
+from tilewright.runtime.callbacks import raise_remembered, remember_exception
+from tilewright.runtime.signature import index_problem
+from tilewright.value_types import DataType, FunctionType, TupleType, ValueType
+
+_FUNCTION_TYPE = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+_WORDS = ctypes.POINTER(ctypes.c_int64)
+State = ctypes.c_int64 * abi.STATE_WORDS
+# A failure's text is one of these, or has {0} and {1} for its two details.
+BAD_INDEX = "{index}"
+
+
+@dataclass(frozen=True)
+class Program:
+    """What every call of an executable shares. `code` keeps its code and constants alive."""
+
+    threads: int
+    constants: int
+    failures: Sequence[tuple[str, str]]
+    data_types: Mapping[str, DataType]
+    code: object
+
+    def new_state(self) -> Any:
+        return State(self.threads, 0, 0, 0, self.constants)
+
+    def raise_failure(self, state: Sequence[int]) -> None:
+        raise_remembered()
+        code, details = state[abi.FAILURE], (state[abi.FIRST_DETAIL], state[abi.SECOND_DETAIL])
+        if code == abi.OUT_OF_MEMORY:
+            raise Error("out of memory: the program could not allocate a tensor or its working space")
+        if code == abi.OUT_OF_RANGE_IN_KERNEL:
+            raise Error(
+                "index {} is out of range: a loop function used it on an axis of size {}".format(*details)
+            )
+        place, text = self.failures[code - 1]
+        problem = index_problem(*details) if text == BAD_INDEX else text.format(*details)
+        raise Error(f"{place}: {problem}" if place else problem)
+
+
+class Call:
+    """For a program with objects. They are freed with this, which a closure that was returned keeps alive.
+
+    Such a closure may hold on to the arguments, so with `outlives` they are copied.
+    """
+
+    def __init__(self, program: Program, outlives: bool, parent: Call | None = None):
+        self.state, self._program, self._parent = program.new_state(), program, parent
+        self._kept: list[Any] = []
+        self._outlives = outlives
+        # The callbacks must not keep this alive, or its objects would wait for the cycle collector.
+        code_for = weakref.WeakMethod(self._code_for)
+        self._writer = values.Writer(program.data_types, lambda *given: code_for()(*given))  # type: ignore[misc]
+        # Reference counts are not atomic, so closures that share objects run one at a time.
+        self._lock: Any = threading.RLock() if parent is None else parent._lock
+        weakref.finalize(self, _free, self.state, self._lock).atexit = False
+
+    def write(self, what: str, value: Any, value_type: ValueType) -> int:
+        return self._writer.write(what, value, value_type, self._outlives)
+
+    def read(self, address: int, value_type: ValueType) -> Any:
+        return values.read(address, value_type, self._program.data_types, self._closure_at)
+
+    def keep(self, memory: object) -> None:
+        self._kept.append(memory)
+
+    def _closure_at(self, address: int, signature: FunctionType) -> Callable[..., Any]:
+        words = ctypes.cast(address, _WORDS)
+        words[abi.REFERENCES] += 1
+
+        def closure(*arguments: Any) -> Any:
+            if len(arguments) != len(signature.params):
+                raise Error(f"the function takes {len(signature.params)} arguments, not {len(arguments)}")
+            with self._lock:
+                call = Call(self._program, True, self)
+                given = ctypes.cast(call.write("an argument", arguments, TupleType(signature.params)), _WORDS)
+                children = [
+                    address,
+                    words[abi.CHILDREN],
+                    *given[abi.CHILDREN : abi.CHILDREN + len(arguments)],
+                ]
+                call.keep(
+                    packed := (ctypes.c_int64 * (abi.CHILDREN + len(children)))(
+                        values.IMMORTAL, 0, 0, len(children), 0, *children
+                    )
+                )
+                result = _FUNCTION_TYPE(words[abi.TAG])(call.state, packed)
+                if call.state[abi.FAILURE]:
+                    self._program.raise_failure(call.state)
+                return call.read(result, signature.result)
+
+        return closure
+
+    def _code_for(self, function: Callable[..., Any], signature: FunctionType) -> int:
+        own = weakref.ref(self)
+
+        def code(state: int, arguments: int) -> int | None:
+            with remember_exception():
+                call = own()
+                assert call is not None
+                children = ctypes.cast(arguments, _WORDS)[
+                    abi.CHILDREN + 2 : abi.CHILDREN + 2 + len(signature.params)
+                ]
+                given = [call.read(*pair) for pair in zip(children, signature.params, strict=True)]
+                heap.release(arguments)
+                return call._writer.write(
+                    "the result of a Python function", function(*given), signature.result, copy=True
+                )
+            ctypes.cast(state, _WORDS)[abi.FAILURE] = abi.IN_PYTHON
+            return None
+
+        self.keep(callback := _FUNCTION_TYPE(code))
+        return ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+
+def _free(state: Any, lock: Any) -> None:
+    with lock:
+        heap.free_all(state)

@@ -1,0 +1,91 @@
+"""The registry of external functions, in Python or C, that a graph can call."""
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import Error
+from tilewright.runtime.callbacks import remember_exception
+from tilewright.runtime.signature import Array, as_array
+from tilewright.tensor_type import TensorType, itemsize
+
+_EXTERN_TYPE = ctypes.CFUNCTYPE(
+    ctypes.c_int32, ctypes.POINTER(ctypes.c_void_p), ctypes.POINTER(ctypes.c_int64)
+)
+_registry: dict[str, Any] = {}
+
+
+def register(name: str, function: Callable[..., Any] | int, override: bool = False) -> None:
+    """Name a function for `graph.call_extern`.
+
+    A Python function gets the arguments as read-only arrays that are only valid during the call, and returns
+    an array or a tuple of them. A C function, from ctypes or as an address, is
+
+        int32_t f(void **data, const int64_t *dimensions)
+
+    with the memory of the arguments and then of the results, and all their dimensions in a row. It returns 0
+    for success.
+    """
+    if not isinstance(name, str) or not (callable(function) or (type(function) is int and function > 0)):
+        raise Error("an external function is registered as a name and a callable, or the address of C code")
+    if name in _registry and _registry[name] != function and not override:
+        raise Error(f'there is already an external function "{name}"; pass override=True to replace it')
+    _registry[name] = function
+
+
+@dataclass(frozen=True)
+class ExternCall:
+    """One place where a graph calls an external function."""
+
+    name: str
+    inputs: tuple[TensorType, ...]
+    outputs: tuple[TensorType, ...]
+
+    def resolve(self) -> Any:
+        """A ctypes function, which is valid while it lives."""
+        if self.name not in _registry:
+            raise Error(f'no external function "{self.name}" is registered; use graph.register_extern')
+        function = _registry[self.name]
+        if isinstance(function, int):
+            return _EXTERN_TYPE(function)
+        if isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+            return function
+        return _EXTERN_TYPE(lambda data, dimensions: self._call_python(function, data, dimensions))
+
+    def _call_python(self, function: Callable[..., Any], data: Sequence[int], dimensions: Any) -> int:
+        with remember_exception():
+            arrays, start = [], 0
+            for position, tensor in enumerate((*self.inputs, *self.outputs)):
+                arrays.append(
+                    view(data[position], dimensions[start : (start := start + tensor.rank)], tensor.dtype)
+                )
+            inputs, outputs = arrays[: len(self.inputs)], arrays[len(self.inputs) :]
+            for array in inputs:
+                array.flags.writeable = False
+            self._store(function(*inputs), outputs)
+            return 0
+        return 1
+
+    def _store(self, returned: Any, outputs: list[Array]) -> None:
+        results = returned if isinstance(returned, tuple) else () if returned is None else (returned,)
+        if len(results) != len(outputs):
+            raise Error(f'"{self.name}" must return {len(outputs)} arrays, not {len(results)}')
+        for result, output, tensor in zip(results, outputs, self.outputs, strict=True):
+            array = as_array(f'the result of "{self.name}"', result, tensor)
+            if array.shape != output.shape:
+                raise Error(
+                    f'the result of "{self.name}" must have the shape {output.shape}, not {array.shape}'
+                )
+            output[...] = array
+
+
+def view(address: int | None, shape: Sequence[int], dtype: str) -> Array:
+    """An array on memory that something else keeps alive."""
+    size = math.prod(shape) * itemsize(dtype)
+    return np.ndarray(
+        shape, dtype, (ctypes.c_char * size).from_address(address) if address and size else None
+    )

@@ -9,7 +9,7 @@ from tilewright.symbolic import Dim
 from tilewright.tensor_type import INTEGERS
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
-_FLOAT32_DIGITS = 24
+_STEPS = 2**24  # As many as float32 can tell apart below 1.
 
 
 def _mix(z: Scalar) -> Scalar:
@@ -27,6 +27,6 @@ def random_uniform(seed: Tensor, *, shape: Sizes) -> Tensor:
     def element(*i: Dim) -> Scalar:
         count = index(flat_index(i, shape) + 1).astype("uint64")
         bits = _mix(_mix(seed[()].astype("uint64")) + count * _GOLDEN_RATIO)
-        return (bits // 2 ** (64 - _FLOAT32_DIGITS)).astype("int32").astype("float32") / 2**_FLOAT32_DIGITS
+        return (bits // (2**64 // _STEPS)).astype("int32").astype("float32") / _STEPS
 
     return compute(shape, element, "random")

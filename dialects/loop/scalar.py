@@ -130,8 +130,8 @@ def _unify(values: tuple[ScalarLike, ...]) -> tuple[Scalar, ...]:
     dtypes = sorted({value.dtype for value in values if isinstance(value, Scalar) and value.op != "index"})
     if len(dtypes) > 1:
         raise Error(f"can't combine {' with '.join(dtypes)}: convert one of them with astype")
-    own = [as_scalar(value).dtype for value in values]
-    dtype = dtypes[0] if dtypes else next((each for each in own if each in FLOATS), own[0])
+    own = dtypes or [as_scalar(value).dtype for value in values]
+    dtype = next((each for each in own if each in FLOATS), own[0])
     return tuple(as_scalar(value, dtype) for value in values)
 
 

@@ -1,0 +1,72 @@
+"""Matrix products."""
+
+from mlir import ir
+
+from tilewright.dialects.graph import contraction, movement
+from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.types import type_of
+from tilewright.graph.expr import operator
+from tilewright.graph.ops.arguments import (
+    DType,
+    as_dtype,
+    converted,
+    reshaped,
+    shape_of,
+    tensors,
+    without_axes,
+)
+from tilewright.tensor_type import FLOATS, HALVES, itemsize
+
+
+def _swapped(x: ir.Value) -> ir.Value:
+    rank = len(shape_of(x))
+    return movement.transpose(x, axes=[*range(rank - 2), rank - 1, rank - 2])
+
+
+def _working_dtype(given: str, wanted: str) -> str:
+    """The type to multiply in, so that converting to `wanted` afterwards is the only loss."""
+    if given in FLOATS and wanted not in FLOATS:
+        return given
+    if given != wanted and wanted in HALVES:
+        return "float64" if given == "float64" else "float32"
+    is_wider = itemsize(wanted) >= itemsize(given) or (wanted in FLOATS and given not in FLOATS)
+    return wanted if is_wider and wanted != "bool" else given
+
+
+def _product(
+    a: ir.Value, b: ir.Value, transpose_a: bool, transpose_b: bool, out_dtype: DType | None
+) -> ir.Value:
+    a, b = tensors("matmul", a, b)
+    left, right, given = shape_of(a), shape_of(b), type_of(a).dtype
+    expect(len(left) > 0 and len(right) > 0, "matmul can't take a scalar; use multiply")
+    wanted = given if out_dtype is None else as_dtype(out_dtype)
+    a, b = (converted(x, _working_dtype(given, wanted)) for x in (a, b))
+    a = reshaped(a, (1, *left)) if len(left) == 1 else _swapped(a) if transpose_a else a
+    b = reshaped(b, (*right, 1)) if len(right) == 1 else _swapped(b) if transpose_b else b
+    result = converted(contraction.matmul(a, b), wanted)
+    rank = len(shape_of(result))
+    return without_axes(
+        result, [axis for axis, own in ((rank - 2, left), (rank - 1, right)) if len(own) == 1]
+    )
+
+
+@operator
+def matmul(
+    a: ir.Value,
+    b: ir.Value,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    out_dtype: DType | None = None,
+) -> ir.Value:
+    """a @ b as in numpy: leading axes broadcast, and either operand may be a vector.
+
+    The flags swap an operand's last two axes first. If `out_dtype` is wider than the operands' type, the
+    sums are made in it.
+    """
+    return _product(a, b, transpose_a, transpose_b, out_dtype)
+
+
+@operator
+def dense(x: ir.Value, weight: ir.Value, out_dtype: DType | None = None) -> ir.Value:
+    """x of (..., inputs) times the transpose of a weight of (outputs, inputs)."""
+    return _product(x, weight, False, True, out_dtype)

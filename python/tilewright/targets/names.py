@@ -1,5 +1,8 @@
 """Targets by name. LLVM aborts on a CPU that it doesn't know, so only the ones here reach it."""
 
+import dataclasses
+import re
+
 from tilewright.errors import Error
 from tilewright.targets.host import host_target
 from tilewright.targets.target import AVX2, AVX512, NEON, SSE2, SSE4, Target, architecture, make_target
@@ -42,8 +45,14 @@ CPUS = {
 
 
 def parse_target(target: str | Target) -> Target:
-    """Return the target for "cpu" (this machine) or "cpu:<LLVM CPU name>". A Target stands for itself."""
+    """Return the target for "cpu" (this machine) or "cpu:<LLVM CPU name>". A Target stands for itself.
+
+    "cpu -libs=cblas" also lets ops be sent to those libraries.
+    """
     match target:
+        case str() if len(target.split()) > 1:
+            name, *options = target.split()
+            return dataclasses.replace(parse_target(name), libs=_libraries(target, options))
         case Target():
             if target.cpu not in CPUS and target.cpu != host_target().cpu:
                 raise _unknown_cpu(target.cpu)
@@ -55,6 +64,15 @@ def parse_target(target: str | Target) -> Target:
         case str() if target.startswith("cuda"):
             raise Error(f'target "{target}": NVIDIA GPUs are not supported yet; use "cpu"')
     raise Error(f'unknown target {target!r}; use "cpu" or "cpu:<name>", with one of {", ".join(CPUS)}')
+
+
+def _libraries(target: str, options: list[str]) -> tuple[str, ...]:
+    names = []
+    for option in options:
+        if not re.fullmatch(r"-libs=\w+(,\w+)*", option):
+            raise Error(f'target "{target}": can\'t read "{option}"; the one option is as in "-libs=cblas"')
+        names += option.removeprefix("-libs=").split(",")
+    return tuple(dict.fromkeys(names))
 
 
 def _named_target(cpu: str) -> Target:

@@ -1,7 +1,7 @@
 """What the compiler knows about a CPU."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import llvmlite.binding as llvm
 
@@ -33,6 +33,8 @@ class Target:
     has_fma: bool
     l1_bytes: int
     l2_bytes: int
+    # The libraries that ops may be sent to. They change no kernel, so they stay out of cache keys.
+    libs: tuple[str, ...] = field(default=(), repr=False)
 
     def missing_features(self) -> list[str]:
         """Return what this machine lacks to run the target's code: nothing, if it can."""

@@ -1,0 +1,121 @@
+"""Lets users say how an op is computed on a target. The pass `select-implementations` acts on it."""
+
+import difflib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+from mlir import ir
+
+from tilewright.dialects.graph import ops
+from tilewright.dialects.graph.declare import OPS, GraphOp, expect
+from tilewright.dialects.module import Module
+from tilewright.dialects.types import type_of
+from tilewright.errors import Error
+from tilewright.graph.builder import Builder, emitting_at
+from tilewright.graph.expr import Expr, Var, as_expr
+from tilewright.passes.graph.implementations import (
+    DEFINITION_PRIORITY,
+    IMPLEMENTATIONS,
+    LEGALIZATIONS,
+    Build,
+    Implementation,
+    Registry,
+)
+from tilewright.targets import Target, parse_target
+from tilewright.tensor_type import TensorType
+
+
+@dataclass(frozen=True, eq=False)
+class OpCall:
+    """One use of an op, while it is compiled for `target`. `type` is its result's."""
+
+    op: str
+    args: tuple[Var, ...]
+    attrs: Mapping[str, Any]
+    type: TensorType
+    target: Target
+
+
+Rewrite: TypeAlias = Callable[[Builder, OpCall], Expr | None]
+Condition: TypeAlias = Callable[[OpCall], bool]
+
+
+class Registration:
+    """It holds for the whole process, until `remove` or the end of a `with` block."""
+
+    def __init__(self, registry: Registry, entry: Implementation):
+        self._registry, self._entry = registry, entry
+        registry.add(entry)
+
+    def remove(self) -> None:
+        self._registry.remove(self._entry)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+
+def register_implementation(
+    op: str,
+    name: str,
+    build: Rewrite,
+    *,
+    target: str = "cpu",
+    condition: Condition | None = None,
+    priority: int = DEFINITION_PRIORITY,
+) -> Registration:
+    """Offer `build(bb, call)`, which returns an expression of `call.type`, as a way to compute an op.
+
+    `op` is named as in the IR, such as "matmul". Of the implementations whose `condition(call)` holds, the
+    one of highest priority is used, and the newest in a tie. The op's own definition has priority 10.
+    With `target="cpu -libs=mine"`, only a target that lists that library uses it.
+    """
+    expect(isinstance(name, str) and name != "", f"an implementation needs a name, not {name!r}")
+    expect(isinstance(priority, int), f"a priority is an integer, not {priority!r}")
+    expect(condition is None or callable(condition), "a condition is a function of the call")
+    entry = Implementation(_find(op), name, _on_ir(build, condition), priority, *_split(target))
+    return Registration(IMPLEMENTATIONS, entry)
+
+
+def register_legalize(op: str, rewrite: Rewrite, *, target: str = "cpu") -> Registration:
+    """Have `rewrite(bb, call)` replace an op before implementations are chosen, unless it returns None.
+
+    The newest hook is asked first. What it returns is not legalized again, so it may use the same op.
+    """
+    build = _on_ir(rewrite, None)
+    name = getattr(rewrite, "__name__", "legalize")
+    return Registration(
+        LEGALIZATIONS, Implementation(_find(op), name, build, DEFINITION_PRIORITY, *_split(target))
+    )
+
+
+def _find(op: str) -> GraphOp:
+    expect(
+        isinstance(op, str), f'name the op as the IR does, such as "matmul", not with a {type(op).__name__}'
+    )
+    if (found := OPS.get(f"graph.{op.removeprefix('graph.')}")) is None:
+        near = difflib.get_close_matches(op, [each.name for each in OPS.values()], cutoff=0.4)
+        raise Error(
+            f'the graph dialect has no op "{op}"' + (f"; the nearest are {', '.join(near)}" if near else "")
+        )
+    return found
+
+
+def _split(target: str) -> tuple[str, tuple[str, ...]]:
+    parsed = parse_target(target)
+    return parsed.name, parsed.libs
+
+
+def _on_ir(rewrite: Rewrite, condition: Condition | None) -> Build:
+    expect(callable(rewrite), f"expected a function of a builder and a call, not {type(rewrite).__name__}")
+
+    def build(op: ir.Operation, module: Module, target: Target) -> ir.Value | None:
+        with emitting_at(op, module) as (bb, operands):
+            call = OpCall(OPS[op.name].name, tuple(operands), ops.attributes(op), type_of(op.result), target)
+            result = rewrite(bb, call) if condition is None or condition(call) else None
+            return None if result is None else bb._value(as_expr(result, call.type))
+
+    return build

@@ -15,7 +15,7 @@ from tilewright.dialects.graph.movement import read_padded
 from tilewright.dialects.loop.scalar import Scalar, constant
 from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, inlined, reduce_axis, reduce_sum
 from tilewright.symbolic import Dim, format_shape
-from tilewright.tensor_type import NUMBERS
+from tilewright.tensor_type import HALVES, NUMBERS
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
@@ -54,15 +54,16 @@ def pack(x: Tensor, *, width: Int) -> Tensor:
     return compute((*batch, sym.ceildiv(columns, width), depth, width), element, "pack")
 
 
-def unpacked(panels: Tensor, columns: Dim) -> Tensor:
-    """The matrix that `pack` was given."""
+def unpacked(panels: Tensor, columns: Dim, partner: Tensor) -> Tensor:
+    """The matrix that `pack` was given. Half-precision panels may meet a `partner` of float32."""
     problem = f"panels of shape {format_shape(panels.shape)} can't hold {columns} columns"
     expect(panels.rank >= 3, problem)
     *batch, count, depth, width = panels.shape
     require_at_most(columns, count * width, problem)
+    dtype = "float32" if panels.dtype in HALVES and partner.dtype == "float32" else panels.dtype
 
     def element(*i: Dim) -> Scalar:
-        return panels[(*i[:-2], sym.floordiv(i[-1], width), i[-2], sym.mod(i[-1], width))]
+        return panels[(*i[:-2], sym.floordiv(i[-1], width), i[-2], sym.mod(i[-1], width))].astype(dtype)
 
     return inlined(compute((*batch, depth, columns), element))
 
@@ -70,4 +71,4 @@ def unpacked(panels: Tensor, columns: Dim) -> Tensor:
 @declare(Kind.ANCHOR)
 def matmul_packed(a: Tensor, panels: Tensor, *, columns: Size) -> Tensor:
     """`matmul` whose right operand has been through `pack`."""
-    return _product(a, unpacked(panels, columns))
+    return _product(a, unpacked(panels, columns, a))

@@ -100,12 +100,12 @@ def conv_packed(
     x is (batch, *space, channels). `panels` is the `pack` of (groups, window * channels / groups, filters),
     with `filters` counted in one group. The result is (batch * positions, groups, filters).
     """
-    expect_dtype("conv_packed", NUMBERS, x, panels)
     problem = f"can't convolve {format_shape(x.shape)} with panels of {format_shape(panels.shape)}"
     expect(x.rank >= 3 and panels.rank == 4, problem)
     none = (0,) * (x.rank - 2)
     geometry = _Window(x.shape[1:-1], window, strides, dilations, none, none)
-    w, groups = unpacked(panels, filters), panels.shape[0]
+    w, groups = unpacked(panels, filters, x), panels.shape[0]
+    expect_dtype("conv_packed", NUMBERS, x, w)
     depth = sym.floordiv(x.shape[-1], groups)
     require_equal(depth * groups, x.shape[-1], problem)
     require_equal(depth * sym.product(window), w.shape[1], problem)

@@ -10,6 +10,7 @@ from mlir import ir
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.contraction import matmul, matmul_packed, pack
+from tilewright.dialects.graph.elementwise import cast
 from tilewright.dialects.graph.movement import pad, reshape, transpose
 from tilewright.dialects.graph.window import conv, conv_depthwise, conv_packed
 from tilewright.dialects.module import Module
@@ -18,6 +19,7 @@ from tilewright.passes.graph.rewrite import Sweep, rewrite
 from tilewright.passes.registry import register
 from tilewright.targets import Target
 from tilewright.targets.tiles import tile_columns
+from tilewright.tensor_type import accumulator
 
 
 @register("choose-layouts")
@@ -31,6 +33,14 @@ def _panels(target: Target, matrix: ir.Value) -> ir.Value:
     return pack(matrix, width=tile_columns(target, tensor.dtype, tensor.shape[-1]))
 
 
+def _converted(x: ir.Value, dtype: str) -> ir.Value:
+    """A half-precision left operand is widened beforehand, or each tile would convert it number by number.
+
+    The panels stay narrow: they are converted in whole vectors, once for all the rows of a tile.
+    """
+    return x if type_of(x).dtype == dtype else cast(x, dtype=dtype)
+
+
 def _pack_matmul(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
     a, b = op.operands
     left, right, result = type_of(a), type_of(b), type_of(op.result)
@@ -40,7 +50,8 @@ def _pack_matmul(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
         # All batches meet the same matrix, so their rows make one product.
         a = reshape(a, shape=(sym.product(left.shape[:-1]), left.shape[-1]))
         b = reshape(b, shape=right.shape[-2:])
-    return reshape(matmul_packed(a, _panels(target, b), columns=right.shape[-1]), shape=result.shape)
+    y = matmul_packed(_converted(a, accumulator(left.dtype)), _panels(target, b), columns=right.shape[-1])
+    return reshape(_converted(y, result.dtype), shape=result.shape)
 
 
 def _pack_conv(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
@@ -61,6 +72,7 @@ def _pack_conv(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
         w = reshape(w, shape=(groups, filters // groups, depth, *window))
         w = transpose(w, axes=(0, *(axis + 1 for axis in space), 2, 1))
         w = reshape(w, shape=(groups, sym.product(window) * depth, filters // groups))
+        x = _converted(x, accumulator(result.dtype))
         y = conv_packed(x, _panels(target, w), window=window, filters=filters // groups, **steps)
-        y = reshape(y, shape=(result.shape[0], *result.shape[2:], filters))
+        y = reshape(_converted(y, result.dtype), shape=(result.shape[0], *result.shape[2:], filters))
     return transpose(y, axes=(0, result.rank - 1, *range(1, result.rank - 1)))

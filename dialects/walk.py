@@ -8,7 +8,7 @@ from mlir import ir
 _ERASABLE = ("affine.", "arith.", "math.", "memref.", "vector.")
 
 
-def create(name: str, result: ir.Type | None, operands: Sequence[ir.Value] = (), **attributes: Any) -> Any:
+def create(name: str, result: ir.Type | None, operands: Sequence[ir.Value] = (), /, **attributes: Any) -> Any:
     """Make an op at the insertion point. Return its result, or the op if it has none."""
     op = ir.Operation.create(name, [] if result is None else [result], list(operands), attributes)
     return op.operation if result is None else op.result

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from mlir import ir
 
 from tilewright import symbolic as sym
-from tilewright.dialects.functions import begin_function, end_function, fresh_name, function_name
+from tilewright.dialects.attributes import STRING, SYMBOL
+from tilewright.dialects.functions import begin_function, callee_name, end_function, fresh_name, function_name
 from tilewright.dialects.graph import constants, ops, structure
 from tilewright.dialects.graph.scopes import bound_by, used_symbols
 from tilewright.dialects.module import Module, functions
@@ -27,8 +28,21 @@ _REGIONS = ("graph.if", "graph.while", "graph.lambda")
 def lambda_lift(module: Module) -> None:
     """Turn local functions, branches and loops into functions of the module."""
     to_non_dataflow(module)
+    _copy_recursive_main(module)
     _Lifter(module).run()
     eliminate_dead_code(module)
+
+
+def _copy_recursive_main(module: Module) -> None:
+    """main writes its results to its caller's memory, after its last call. A copy can end with that call."""
+    defined, root = functions(module), module.mlir.operation
+    if "main" not in defined or all(callee_name(call) != "main" for call in nested(root, "graph.call")):
+        return
+    name, copy = fresh_name("main.again", defined), defined["main"].clone(ir.InsertionPoint(module.mlir.body))
+    copy.attributes["sym_name"], copy.attributes["sym_visibility"] = STRING.encode(name), STRING.encode("private")
+    for call in nested(root, "graph.call"):
+        if callee_name(call) == "main":
+            call.attributes["callee"] = SYMBOL.encode(name)
 
 
 class _Lifter:

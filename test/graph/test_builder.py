@@ -211,10 +211,10 @@ def test_an_error_names_the_line_that_wrote_the_expression_and_the_builder_goes_
 
 
 def test_lines_survive_every_pass():
-    line = sys._getframe().f_lineno + 1
-    module = module_of(
-        lambda _, x, c: graph.if_(c, graph.softmax(x), x), x=VECTOR, c=graph.Tensor((), "bool")
-    )
+    def code(_, x, c):
+        return graph.if_(c, graph.softmax(x), x)
+
+    line, module = code.__code__.co_firstlineno + 1, module_of(code, x=VECTOR, c=graph.Tensor((), "bool"))
     lowered = tw.passes.run(module, "optimize,lower-graph").text(locations=True)
     assert f'test_builder.py":{line}:' in lowered
     assert "loc(unknown)" not in lowered.replace("#loc = loc(unknown)", "")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -28,13 +30,13 @@ if TYPE_CHECKING:
 
 # It is given the builder and the values of the expression's `args`, and emits at the insertion point.
 Emit = Callable[..., ir.Value]
-_PACKAGE = str(Path(__file__).parents[1])
+_NOT_THE_USERS = f"{Path(__file__).parents[1]}{os.sep}", contextlib.__file__
 
 
 def user_line() -> tuple[str, int]:
     """The innermost line of the stack that is not Tilewright's."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
 

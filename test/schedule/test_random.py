@@ -12,3 +12,7 @@ def test_random_sequences(first):
         accepted += sum(count for (_, taken), count in check_seed(seed).items() if taken)
     # A schedule that refused everything would be right too.
     assert accepted > 40 * 4
+
+
+def test_copies_of_a_producer_that_get_merged():
+    assert check_seed(1377)["compute_at", True] > 0

@@ -53,17 +53,17 @@ def check_placement(model: Model, block: str) -> None:
             f'block "{block}" can\'t be computed at {home.name}, whose iterations cover no rectangle, '
             "since it is a part of a fused loop, or is out of the order of its split"
         )
-    if _may_be_copied(model, host):
+    if may_be_copied(model, host):
         raise ScheduleError(
             f'block "{host}" may be computed once for each reader, so "{block}" can\'t go inside it'
         )
 
 
-def _may_be_copied(model: Model, block: str) -> bool:
+def may_be_copied(model: Model, block: str) -> bool:
     if model.nests[block].at is None:
         return False
     uses = {(consumer, read.window) for consumer, read in model.reads_of(block)}
-    return len(uses) > 1 or any(_may_be_copied(model, consumer) for consumer, _ in uses)
+    return len(uses) > 1 or any(may_be_copied(model, consumer) for consumer, _ in uses)
 
 
 def _check_vectorized(model: Model, block: str) -> None:

@@ -22,6 +22,7 @@ from tilewright.passes.kernel.intrinsics import intrinsic_attribute
 from tilewright.passes.kernel.loop_to_linalg import lower_function
 from tilewright.passes.kernel.remap_loops import BandMark
 from tilewright.schedule.intrinsics import operands
+from tilewright.schedule.legality import may_be_copied
 from tilewright.schedule.model import Model
 from tilewright.schedule.nest import Annotations, Band, Loop, Nest, Tile
 from tilewright.schedule.steps.decompose import initialising_nest
@@ -161,7 +162,7 @@ class _FunctionScript:
 
     def _tile(self, handles: dict[str, ir.Value], name: str, tile: Tile) -> ir.Value:
         handles[name], loop = structured.TileUsingForOp(
-            handles[name], sizes=[0] * tile.axis + [tile.step]
+            self._distinct(handles, name), sizes=[0] * tile.axis + [tile.step]
         ).results
         return loop
 
@@ -170,7 +171,15 @@ class _FunctionScript:
             for handles in self._blocks, self._inits:
                 if name in handles:
                     self._leave_only_real_uses(loop)
-                    handles[name], loop = structured.FuseIntoContainingOp(handles[name], loop).results
+                    handles[name], loop = structured.FuseIntoContainingOp(
+                        self._distinct(handles, name), loop
+                    ).results
+
+    def _distinct(self, handles: dict[str, ir.Value], name: str) -> ir.Value:
+        """Copies of a block that turn out equal are merged, and its handle then names the one twice."""
+        if not may_be_copied(self._model, name):
+            return handles[name]
+        return transform.MergeHandlesOp([handles[name]], deduplicate=True).result
 
     def _leave_only_real_uses(self, loop: ir.Value) -> None:
         """Fusion copies the producer for each use: even one that asks its size, or repeats a slice."""

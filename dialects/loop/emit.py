@@ -158,7 +158,7 @@ def _sources(tensor: Computed | Explicit) -> list[Tensor]:
         pending = list(_expressions(tensor.statements))[::-1]
     else:
         pending = [tensor.value.source if isinstance(tensor.value, Reduction) else tensor.value]
-    seen, found = set(), []
+    seen, found = set[Scalar](), list[Tensor]()
     while pending:
         if (node := pending.pop()) not in seen:
             seen.add(node)

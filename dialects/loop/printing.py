@@ -150,6 +150,8 @@ class _Printer:
         if name in ("cmpi", "cmpf"):
             kinds = arith.CmpIPredicate if name == "cmpi" else arith.CmpFPredicate
             predicate = kinds(op.attributes["predicate"].value).name.lower()
+            if predicate == "sge" and (test := self._index_test(*operands)):
+                return test, 2
             return f" {_RELATIONS.get(predicate[-2:], predicate)} ".join(
                 self.text(each, 3) for each in operands
             ), 2
@@ -164,6 +166,23 @@ class _Printer:
             return f"-{self.text(operands[0], 8)}", 8
         function = str(op.result.type) if name.startswith(_CASTS) else _CALLS.get(name, name)
         return f"{function}({', '.join(map(self.text, operands))})", _ATOM
+
+    def _index_test(self, a: ir.Value, b: ir.Value) -> str | None:
+        """`a >= b` as it was most likely written: `i < 4`, not `-i + 3 >= 0`."""
+        if not isinstance(a.type, ir.IndexType):
+            return None
+        margin = self._reader(a) - self._reader(b)
+        if any(leaf.kind == "unknown" for leaf in sym.leaves(margin)):
+            return None
+        falling = sum(
+            -c * sym.product(atom.expr for atom in monomial)
+            for monomial, c in sym.terms(margin)
+            if monomial and c < 0
+        )
+        if falling != 0:
+            return f"{falling} < {margin + falling + 1}"
+        constant = sum(c for monomial, c in sym.terms(margin) if not monomial)
+        return f"{margin - constant} >= {-constant}"
 
     def _side(self, branch: ir.Operation, region: int) -> str:
         block = body(branch, region)

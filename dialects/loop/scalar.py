@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -49,6 +49,9 @@ class Scalar:
     def __neg__(self) -> Scalar:
         return apply("neg", self)
 
+    def __pos__(self) -> Scalar:
+        return self
+
     def __abs__(self) -> Scalar:
         return apply("abs", self)
 
@@ -58,9 +61,23 @@ class Scalar:
     def __bool__(self) -> bool:
         raise Error("a loop expression has no value until it runs: use loop.select, & and |, not if, and, or")
 
+    def __index__(self) -> int:
+        raise Error("a loop expression has no value until it runs: use loop.serial, astype and loop's math")
+
     def astype(self, dtype: str) -> Scalar:
         """Floats become integers by rounding toward zero, and saturate."""
         return self if dtype == self.dtype else Scalar("cast", (self,), check_dtype(dtype))
+
+
+class Unfinished:
+    """A reduction, which looks as if it were a value but has none until its loops have run."""
+
+    def refuse(self, *_: object) -> NoReturn:
+        raise Error("a reduction must be the whole rule of a compute; use its result in a second compute")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = __rpow__ = refuse
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = refuse
+    __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __abs__ = astype = refuse
 
 
 ScalarLike: TypeAlias = Scalar | Expr | float
@@ -118,6 +135,8 @@ def as_scalar(value: ScalarLike, dtype: str | None = None) -> Scalar:
         return value.astype(dtype) if dtype and value.op == "index" else value
     if isinstance(value, np.generic):
         return as_scalar(value.item(), dtype or check_dtype(value.dtype.name))
+    if isinstance(value, Unfinished):
+        value.refuse()
     if not isinstance(value, int | float):
         raise Error(f"expected a number or a loop expression, not {type(value).__name__}")
     default = "bool" if isinstance(value, bool) else "int64" if isinstance(value, int) else "float32"
@@ -129,18 +148,31 @@ def _unify(values: tuple[ScalarLike, ...]) -> tuple[Scalar, ...]:
     if len(dtypes) > 1:
         raise Error(f"can't combine {' with '.join(dtypes)}: convert one of them with astype")
     own = [as_scalar(value).dtype for value in values]
-    dtype = dtypes[0] if dtypes else next((each for each in own if each in FLOATS), own[0])
+    dtype = dtypes[0] if dtypes else max(own, key=lambda each: (each in FLOATS, each != "bool"))
     return tuple(as_scalar(value, dtype) for value in values)
+
+
+def _is_index(value: ScalarLike) -> bool:
+    return isinstance(value, Expr) or (isinstance(value, Scalar) and value.op == "index")
+
+
+def _is_narrow_integer(value: ScalarLike) -> TypeGuard[Scalar]:
+    return isinstance(value, Scalar) and value.dtype in INTEGERS and not value.dtype.endswith("64")
 
 
 def apply(name: str, *values: ScalarLike) -> Scalar:
     """Apply an operation of `arithmetic.py`, or one of Python's divisions, to operands of one type."""
     dims = [as_dim(value) for value in values]
-    if name in _ON_INDICES and None not in dims:
+    if name in _ON_INDICES and None not in dims and (name != "floordiv" or dims[1] != 0):
         result = _ON_INDICES[name](*dims)
         return result if isinstance(result, Scalar) else index(result)
+    if name in COMPARISONS and any(_is_index(value) for value in values):
+        # Narrowing the index instead would wrap it.
+        values = tuple(v.astype("int64") if _is_narrow_integer(v) else v for v in values)
     operands = _unify(values)
     dtype = operands[0].dtype
+    if (name, dtype) == ("add", "bool"):
+        name = "or"
     if name in ("floordiv", "mod"):
         return _floored(name, *operands)
     if name == "truediv" and dtype not in FLOATS:

@@ -16,7 +16,7 @@ from tilewright.tensor_type import INTEGERS, TensorType
 
 
 @dataclass(frozen=True, eq=False)
-class Reduction:
+class Reduction(scalar.Unfinished):
     # A name from `arithmetic.py`, or a function of the running value and a term.
     combine: str | Callable[[Scalar, Scalar], ScalarLike]
     source: Scalar
@@ -30,6 +30,9 @@ _REDUCTION = "reduction"
 
 class Tensor:
     """Index it, with axes or with integer data, to read an element."""
+
+    # Python would otherwise iterate by indexing, for ever.
+    __iter__ = None
 
     def __init__(self, tensor_type: TensorType, name: str):
         if not isinstance(name, str) or not name:

@@ -56,7 +56,10 @@ __all__ = [
 
 
 def placeholder(shape: Iterable[Dim | str], dtype: str = "float32", name: str = "input") -> Tensor:
-    """An input of a loop function. A string in the shape, such as "n" or "n + 2", is a symbolic size."""
+    """An input of a loop function. A string in the shape, such as "n" or "n + 2", is a symbolic size.
+
+    To be compiled as main, a function needs each symbol to be a whole dimension of some input.
+    """
     return Tensor(TensorType(tensors.as_shape(shape), dtype), name)
 
 
@@ -83,16 +86,26 @@ def explicit(
     shape: Iterable[Dim | str], dtype: str, fill: Callable[[Destination], object], name: str = "explicit"
 ) -> Tensor:
     """The tensor that `fill(out)` stores into, with `serial` and `when`. It starts as zeros."""
+    if not callable(fill):
+        raise Error(f"{name} needs a function that fills it")
     return Explicit(TensorType(tensors.as_shape(shape), dtype), fill, name)
 
 
-def reduce_axis(extent: Dim | str, name: str = "k") -> Scalar:
-    """An axis over [0, extent) for `sum`, `max`, `min` or a `reducer` to run along."""
+def reduce_axis(extent: Dim | str | tuple[int, Dim | str], name: str = "k") -> Scalar:
+    """An axis over [0, extent) for `sum`, `max`, `min` or a `reducer`. TVM's `(0, extent)` is taken too."""
+    if isinstance(extent, tuple):
+        if len(extent) != 2 or scalar.as_dim(extent[0]) != 0:
+            raise Error("a reduction axis starts at 0; add the start to it where it is used")
+        extent = extent[1]
+    if not isinstance(name, str):
+        raise Error(f"an axis's name must be a string, not {name!r}")
     return scalar.index(tensors.reduce_axis(tensors.as_size(extent), name))
 
 
 def reducer(combine: Callable[[Scalar, Scalar], ScalarLike], identity: float) -> Reducer:
     """A reduction like `sum`. Schedules trust `combine` to be associative and commutative."""
+    if not callable(combine):
+        raise Error("a reducer needs a function of two values")
     if not isinstance(identity, int | float):
         raise Error(f"a reducer's identity must be a number, not {type(identity).__name__}")
     return tensors.reducer(combine, lambda dtype: scalar.constant(identity, dtype))
@@ -105,7 +118,8 @@ def select(condition: Scalar, then: ScalarLike, otherwise: ScalarLike) -> Scalar
 
 def cast(value: ScalarLike, dtype: str) -> Scalar:
     """The same as `value.astype(dtype)`, for numbers too."""
-    return scalar.as_scalar(value, dtype if isinstance(value, int | float) else None).astype(dtype)
+    source = "float64" if isinstance(value, float) else dtype if isinstance(value, int) else None
+    return scalar.as_scalar(value, source).astype(dtype)
 
 
 def maximum(a: ScalarLike, b: ScalarLike) -> Scalar:
@@ -117,7 +131,7 @@ def minimum(a: ScalarLike, b: ScalarLike) -> Scalar:
 
 
 def _on_floats(name: str) -> Callable[[ScalarLike], Scalar]:
-    return lambda value: scalar.apply(name, value)
+    return lambda value: scalar.apply(name, float(value) if isinstance(value, int) else value)
 
 
 exp, log, sqrt, tanh, erf = map(_on_floats, ["exp", "log", "sqrt", "tanh", "erf"])

@@ -10,8 +10,9 @@ from tilewright.errors import Error
 from tilewright.passes.kernel.loop_to_linalg import lower_function
 from tilewright.passes.registry import register
 from tilewright.schedule import Schedule, Trace
+from tilewright.schedule.intrinsics import registered
 from tilewright.schedule.script import run_script
-from tilewright.schedule.transform_form import read_transform_form
+from tilewright.schedule.transform_form import read_intrinsics, read_transform_form
 
 
 @register("apply-schedule")
@@ -30,7 +31,8 @@ def apply_schedule(module: Module, option: str) -> None:
         ) from None
     try:
         if (steps := read_transform_form(script)) is not None:
-            Trace.apply_json_to_schedule(steps, schedule := Schedule(module))
+            with registered(read_intrinsics(script)):
+                Trace.apply_json_to_schedule(steps, schedule := Schedule(module))
             schedule._apply_to(module)
             return
         kernels = {name: function for name, function in functions(module).items() if has_blocks(function)}

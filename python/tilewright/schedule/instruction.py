@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,7 +43,7 @@ class ExprRV(Handle):
 class InstructionKind:
     """A primitive of `Schedule`. Its method's signature gives its Python and JSON forms.
 
-    The parameters named in `inputs` may hold handles. If the last has a star, its items are inputs one by one.
+    The parameters named in `inputs` may hold handles. If the last has a star, each item is an input.
     The others are attributes, except `decision`. A pure step changes no IR, so it can go if nothing uses it.
     """
 
@@ -120,6 +121,8 @@ class InstructionKind:
                 return f"[{', '.join(map(text, value))}]"
             if isinstance(value, str):
                 return json.dumps(value, ensure_ascii=False)
+            if isinstance(value, float) and not math.isfinite(value):
+                return f'float("{value}")'
             return name_of(value) if isinstance(value, Handle) else repr(value)
 
         arguments = [*map(text, positional), *(f"{key}={text(value)}" for key, value in named.items())]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -11,7 +13,7 @@ from mlir import ir
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import mlir_errors
 from tilewright.dialects.loop.analysis import Block, Read, read_blocks
-from tilewright.dialects.module import Module, functions
+from tilewright.dialects.module import Module, functions, parse
 from tilewright.dialects.types import storage_type
 from tilewright.dialects.walk import body, nested, operations, producer, terminator
 from tilewright.errors import Error
@@ -30,6 +32,7 @@ class TensorIntrin:
     block: Block
     formula: str
     source: str
+    description: str
 
     _registry: ClassVar[dict[str, TensorIntrin]] = {}
 
@@ -54,13 +57,25 @@ class TensorIntrin:
             (block,) = read_blocks(blocks[0].parent)
             _check_description(name, block)
             _check_implementation(name, block, impl)
-            cls._registry[name] = TensorIntrin(name, block, formula(blocks[0], block), impl)
+            cls._registry[name] = TensorIntrin(name, block, formula(blocks[0], block), impl, str(desc))
 
     @classmethod
     def get(cls, name: str) -> TensorIntrin:
         if not isinstance(name, str) or name not in cls._registry:
             raise Error(f"there is no intrinsic {name!r}; there are: {', '.join(cls._registry) or 'none'}")
         return cls._registry[name]
+
+
+@contextmanager
+def registered(texts: Mapping[str, Sequence[str]]) -> Iterator[None]:
+    """For a while, these are in the registry. Each has the texts of its description and implementation."""
+    saved = dict(TensorIntrin._registry)
+    try:
+        for name, (description, source) in texts.items():
+            TensorIntrin.register(name, parse(description), source, override=True)
+        yield
+    finally:
+        TensorIntrin._registry = saved
 
 
 def operands(block: Block) -> list[Read]:
@@ -101,7 +116,7 @@ def _check_description(name: str, block: Block) -> None:
         math.prod(t.static_shape) > _MAX_ELEMENTS or max(t.static_shape, default=1) > _MAX_ROWS for t in types
     ):
         raise Error(
-            f'the tensors of "{name}" can have at most {_MAX_ELEMENTS} elements, and {_MAX_ROWS} along an axis'
+            f'the tensors of "{name}" can have at most {_MAX_ELEMENTS} elements, {_MAX_ROWS} along an axis'
         )
 
 

@@ -169,11 +169,16 @@ def primitive(
             arguments = {key: _plain(value) for key, value in bound.arguments.items()}
             try:
                 with mlir_context(), self._all_or_nothing():
+                    for key in ("block", "block_or_loop"):
+                        # As in TVM, a name stands for the block of main that has it.
+                        if isinstance(arguments.get(key), str):
+                            arguments[key] = _block_named(self, arguments[key])
                     if prepare is not None:
                         prepare(self, arguments)
                     recorded, self._decision = kind.flatten(arguments), None
                     bound.arguments.update(arguments)
                     result: Any = method(self, *bound.args, **bound.kwargs)
+                    _expect_storable([recorded[1], self._decision])
             except Error as error:
                 raise ScheduleError(f"{kind.format_call(args, kwargs, repr)}: {error}") from None
             self._state.insts.append(inst := Instruction(kind, *recorded, as_outputs(result)))
@@ -184,6 +189,22 @@ def primitive(
         return step
 
     return declare
+
+
+def _block_named(sch: Recorder, name: str) -> BlockRV:
+    kind = InstructionKind.get("GetBlock")
+    handle: BlockRV = kind.method(sch, name, "main")
+    sch._state.insts.append(Instruction(kind, [], [name, "main"], [handle]))
+    return handle
+
+
+def _expect_storable(value: Any) -> None:
+    """Each form of a trace has to hold it, even where the step made no use of it."""
+    if isinstance(value, list):
+        for item in value:
+            _expect_storable(item)
+    elif not (isinstance(value, str | float | None) or (isinstance(value, int) and abs(value) < 2**63)):
+        raise ScheduleError(f"a trace holds 64-bit numbers, strings and lists, not {value!r}")
 
 
 def _plain(value: Any) -> Any:

@@ -49,6 +49,7 @@ class Schedule(Recorder):
     """Reshapes the loops of a module's loop functions, with the method names of TVM's `tir.Schedule`.
 
     A step that could change a result is refused with a `ScheduleError`, and changes nothing.
+    A block of main can be given by its name in place of a handle.
     `preserve_unit_iters`, `index` and `pad_value` are taken so that TVM's code runs, and have no effect.
     """
 
@@ -190,7 +191,7 @@ class Schedule(Recorder):
 
     @primitive("Bind", "loop")
     def bind(self, loop: LoopRV, thread_axis: str) -> None:
-        """Give a spatial loop to an axis of a GPU's grid. On a CPU, blockIdx is parallel and the rest serial."""
+        """Give a spatial loop to a GPU's grid axis. On a CPU, blockIdx is parallel and the rest serial."""
         function, model, found = self._loop(loop)
         self._commit(function, loop_steps.bind(model, found, thread_axis))
 
@@ -230,7 +231,7 @@ class Schedule(Recorder):
     def reverse_compute_at(
         self, block: BlockRV, loop: LoopRV, preserve_unit_loops: bool = False, index: int = -1
     ) -> None:
-        """Compute a block inside a loop of its producer: in each iteration, the part that has become ready."""
+        """Compute a block inside a loop of its producer: in each iteration, the part that is ready."""
         function, model, name, found = self._block_and_loop(block, loop)
         self._commit(function, placement.reverse_compute_at(model, name, found, bool(preserve_unit_loops)))
 
@@ -315,7 +316,7 @@ class Schedule(Recorder):
 
     @primitive("DecomposeReduction", "block", "loop")
     def decompose_reduction(self, block: BlockRV, loop: LoopRV) -> BlockRV:
-        """Start the sums just before `loop`, in a block "C_init" that it returns. `block` becomes "C_update"."""
+        """Start the sums just before `loop`, in the returned block "C_init". `block` becomes "C_update"."""
         function, model, name, found = self._block_and_loop(block, loop)
         model, init, update = decompose.decompose_reduction(model, name, found)
         for handle, meaning in self._state.meanings.items():
@@ -328,7 +329,7 @@ class Schedule(Recorder):
     def tensorize(
         self, block_or_loop: BlockRV | LoopRV, tensor_intrin: str, preserve_unit_iters: bool = True
     ) -> None:
-        """Replace a loop and those inside it by a registered `TensorIntrin`. Partial tiles keep their loops."""
+        """Replace a loop and those inside it by a registered `TensorIntrin`, in whole tiles only."""
         if isinstance(block_or_loop, LoopRV):
             function, model, loop = self._loop(block_or_loop)
             name = model.owner(loop)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from tilewright.dialects.context import mlir_context
-from tilewright.errors import ScheduleError
+from tilewright.errors import Error, ScheduleError
 from tilewright.schedule.instruction import Handle, Instruction, InstructionKind, map_handles
 from tilewright.schedule.model import Model
 from tilewright.schedule.transform_form import write_transform_form
@@ -66,6 +66,8 @@ class Trace:
 
         `decision_provider(inst, inputs, attrs, decision)` can replace each sampling instruction's decision.
         """
+        if not hasattr(sch, "_all_or_nothing"):
+            raise Error(f"a trace applies to a Schedule, not to a {type(sch).__name__}")
         handles: dict[Handle, Handle] = {}
         with sch._all_or_nothing():
             for number, inst in enumerate(self._steps(remove_postproc)):
@@ -79,7 +81,8 @@ class Trace:
                     results = as_outputs(getattr(sch, inst.kind.method.__name__)(*positional, **named))
                     if len(results) != len(inst.outputs):
                         raise ScheduleError(
-                            f"{inst.kind.name} gives {len(results)} results here, but {len(inst.outputs)} in the trace"
+                            f"{inst.kind.name} gives {len(results)} results here, "
+                            f"but {len(inst.outputs)} in the trace"
                         )
                     handles.update(zip(inst.outputs, results, strict=True))
 
@@ -123,6 +126,9 @@ class Trace:
             return write_transform_form(
                 self.as_json(), self._outcome[2] if unchanged and self._outcome else None
             )
+
+    def show(self) -> None:
+        print(self)
 
     def __str__(self) -> str:
         return "\n".join(self.as_python())

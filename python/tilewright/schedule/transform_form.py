@@ -3,11 +3,13 @@
 `@trace` holds every step, in its JSON form, and each sampled decision as a `transform.tune.knob`.
 `@__transform_main` holds the loop steps, in upstream's ops alone. They run on what the block steps and
 `loop-to-linalg` make of the program. `--apply-schedule` replays `@trace`, so that every step is checked.
+The script carries the intrinsics that it uses, since the process that replays it may have registered none.
 """
 
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from mlir import ir
@@ -16,12 +18,14 @@ from mlir.dialects.transform import tune
 
 from tilewright.dialects.attributes import INT, INTS, STRING
 from tilewright.dialects.walk import nested, operations, producer
-from tilewright.errors import ScheduleError
+from tilewright.errors import Error, ScheduleError
+from tilewright.schedule.intrinsics import TensorIntrin
 from tilewright.schedule.model import Model
 from tilewright.schedule.script import MAIN, add_loop_steps, add_sequence, annotate, new_script, to_attribute
 
 FORMAT_VERSION = 1
 _VERSION, _DIGEST, _STEP, _TRACE = "tw.trace_version", "tw.loop_steps", "tw.step", "trace"
+_INTRINSICS = "tw.intrinsics"
 
 
 def write_transform_form(json_form: list[Any], models: Mapping[str, Model] | None) -> str:
@@ -34,10 +38,33 @@ def write_transform_form(json_form: list[Any], models: Mapping[str, Model] | Non
             annotate(root, _STEP, to_attribute(step))
             if number in decisions:
                 _knob(f"step{number}", step, decisions[number])
+    if intrinsics := _intrinsics(steps, models or {}):
+        texts = {name: to_attribute([each.description, each.source]) for name, each in intrinsics.items()}
+        script.operation.attributes[_INTRINSICS] = ir.DictAttr.get(texts)
     if models is not None:
         add_loop_steps(script, models)
         script.operation.attributes[_DIGEST] = STRING.encode(_digest(_sequences(script)[MAIN]))
     return str(script)
+
+
+def _intrinsics(steps: list[Any], models: Mapping[str, Model]) -> dict[str, TensorIntrin]:
+    """As the schedule used them, or else as they are registered now."""
+    found = {}
+    for name in [attrs[0] for kind, _, attrs, _ in steps if kind == "Tensorize" and attrs]:
+        with suppress(Error):
+            found[name] = TensorIntrin.get(name)
+    used = [nest.intrinsic for model in models.values() for nest in model.nests.values()]
+    return found | {each.name: each for each in used if each is not None}
+
+
+def read_intrinsics(script: ir.Module) -> dict[str, list[str]]:
+    """The texts of each one's description and implementation."""
+    table = script.operation.attributes.get(_INTRINSICS, ir.DictAttr.get({}))
+    if isinstance(table, ir.DictAttr):
+        found = {entry.name: _from_attribute(entry.attr) for entry in table}
+        if all(isinstance(texts, list) and list(map(type, texts)) == [str, str] for texts in found.values()):
+            return found
+    raise ScheduleError(f"{_INTRINSICS} must give each name two texts, a description and an implementation")
 
 
 def _knob(name: str, step: list[Any], decision: int | list[int]) -> None:
@@ -59,10 +86,11 @@ def read_transform_form(script: ir.Module) -> list[Any] | None:
     if (version := INT.decode(attributes[_VERSION])) != FORMAT_VERSION:
         raise ScheduleError(f"the trace has format version {version}; upgrade Tilewright to read it")
     if MAIN in sequences and (
-        _DIGEST not in attributes or attributes[_DIGEST].value != _digest(sequences[MAIN])
+        _DIGEST not in attributes or _from_attribute(attributes[_DIGEST]) != _digest(sequences[MAIN])
     ):
         raise ScheduleError(
-            f"@{MAIN} was edited, and replaying @{_TRACE} would ignore that; delete whichever of them is not wanted"
+            f"@{MAIN} was edited, and replaying @{_TRACE} would ignore that; "
+            "delete whichever of them is not wanted"
         )
     steps: list[Any] = []
     decisions = []
@@ -71,8 +99,10 @@ def read_transform_form(script: ir.Module) -> list[Any] | None:
             decisions.append([len(steps) - 1, _from_attribute(op.attributes["selected"])])
         elif op.name == "transform.annotate":
             value = producer(list(op.operands)[-1])
-            is_constant = value is not None and value.name == "transform.param.constant"
-            steps.append(_from_attribute(value.attributes["value"]) if is_constant else None)
+            if value is not None and value.name == "transform.param.constant":
+                steps.append(_from_attribute(value.attributes["value"]))
+            else:
+                steps.append(None)
     return [steps, decisions]
 
 

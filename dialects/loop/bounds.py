@@ -61,6 +61,11 @@ def _facts(condition: ir.Value, holds: bool, reader: IndexReader) -> list[Dim]:
     op = producer(condition)
     if op is not None and op.name == ("arith.andi" if holds else "arith.ori"):
         return [fact for operand in op.operands for fact in _facts(operand, holds, reader)]
+    if op is not None and op.name in ("arith.andi", "arith.ori"):
+        # One of the two sides decides. As for `i != 0`, it may be that only one can.
+        sides = [_facts(operand, holds, reader) for operand in op.operands]
+        possible = [side for side in sides if not any(sym.prove_less(fact, 0) for fact in side)]
+        return possible[0] if len(possible) == 1 else []
     if op is not None and op.name == "arith.xori" and _is_true(op.operands[1]):
         return _facts(op.operands[0], not holds, reader)
     if op is None or op.name != "arith.cmpi" or not isinstance(op.operands[0].type, ir.IndexType):

@@ -18,7 +18,7 @@ from tilewright.dialects.loop.ops import BLOCK, INIT, LAYOUT, SYMBOLS, WORK, has
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.pointers import cast
 from tilewright.dialects.types import to_storage, type_of
-from tilewright.dialects.walk import body, constant, create, nested, operations, replace, terminator
+from tilewright.dialects.walk import body, constant, create, nested, operations, replace, terminator, users
 from tilewright.passes.registry import register
 from tilewright.tensor_type import TensorType
 
@@ -149,7 +149,7 @@ class _BlockLowering:
             ir.ArrayAttr.get([ir.Attribute.parse(f"#linalg.iterator_type<{kind}>") for kind in kinds]),
         )
         generic.attributes[BLOCK] = STRING.encode(block.name)
-        if has_layout := LAYOUT in self._op.attributes:
+        if LAYOUT in self._op.attributes:
             generic.attributes[LAYOUT] = self._op.attributes[LAYOUT]
         elements = [value.type.element_type for value, _ in inputs + outputs]
         region = ir.Block.create_at_start(generic.regions[0], elements)
@@ -172,8 +172,9 @@ class _BlockLowering:
                     element = tensor.extract(self._stored[source], indices)
                 else:
                     edge = region.arguments[inputs.index((self._stored[source], read.window))]
-                    # Canonicalization removes a plain copy, and its layout would go with it.
-                    element = _near(edge, read, indices, keep=has_layout)
+                    # Canonicalization removes a plain copy, and all that a schedule says of it.
+                    is_copied = any(user.name == "linalg.yield" for user in users(load.result))
+                    element = _near(edge, read, indices, keep=is_copied)
                 replace(load, _from_stored(element, read.type.dtype))
         return generic.operation
 

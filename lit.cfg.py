@@ -17,6 +17,7 @@ config.test_source_root = str(root)
 config.test_exec_root = str(output)
 
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), config.environment["PATH"]])
+config.environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
 config.environment["TILEWRIGHT_CACHE"] = str(output / "cache")
 
 config.substitutions += [

@@ -28,9 +28,9 @@ def choose_layouts(module: Module, target: Target) -> None:
     rewrite(module, [([matmul], partial(_pack_matmul, target)), ([conv], partial(_pack_conv, target))])
 
 
-def _panels(target: Target, matrix: ir.Value) -> ir.Value:
+def _panels(target: Target, matrix: ir.Value, rows: sym.Dim) -> ir.Value:
     tensor = type_of(matrix)
-    return pack(matrix, width=tile_columns(target, tensor.dtype, tensor.shape[-1]))
+    return pack(matrix, width=tile_columns(target, tensor.dtype, tensor.shape[-1], single_row=rows == 1))
 
 
 def _converted(x: ir.Value, dtype: str) -> ir.Value:
@@ -50,7 +50,11 @@ def _pack_matmul(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
         # All batches meet the same matrix, so their rows make one product.
         a = reshape(a, shape=(sym.product(left.shape[:-1]), left.shape[-1]))
         b = reshape(b, shape=right.shape[-2:])
-    y = matmul_packed(_converted(a, accumulator(left.dtype)), _panels(target, b), columns=right.shape[-1])
+    y = matmul_packed(
+        _converted(a, accumulator(left.dtype)),
+        _panels(target, b, type_of(a).shape[-2]),
+        columns=right.shape[-1],
+    )
     return reshape(_converted(y, result.dtype), shape=result.shape)
 
 
@@ -73,6 +77,12 @@ def _pack_conv(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
         w = transpose(w, axes=(0, *(axis + 1 for axis in space), 2, 1))
         w = reshape(w, shape=(groups, sym.product(window) * depth, filters // groups))
         x = _converted(x, accumulator(result.dtype))
-        y = conv_packed(x, _panels(target, w), window=window, filters=filters // groups, **steps)
+        y = conv_packed(
+            x,
+            _panels(target, w, sym.product((result.shape[0], *result.shape[2:]))),
+            window=window,
+            filters=filters // groups,
+            **steps,
+        )
         y = reshape(_converted(y, result.dtype), shape=(result.shape[0], *result.shape[2:], filters))
     return transpose(y, axes=(0, result.rank - 1, *range(1, result.rank - 1)))

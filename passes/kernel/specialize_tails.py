@@ -16,7 +16,7 @@ from tilewright.symbolic import Dim
 _PARTIAL = "loop.partial"
 # Each split doubles the code.
 _MAX_SPLITS = 3
-_MAX_TILE = 64
+_MAX_TILE = 128
 
 
 @register("specialize-tails")

@@ -1,6 +1,6 @@
 """Turns the innermost loops that a schedule marked into vector code, whatever their extent.
 
-A short loop becomes one vector. A long one steps by the target's width, and ends with one narrower or
+A short loop becomes a few vectors. A long one steps by the target's width, and ends with one narrower or
 masked vector. A reduction keeps a vector of partial results, and combines its lanes at the end.
 """
 
@@ -23,7 +23,7 @@ from tilewright.symbolic import Dim
 from tilewright.targets import Target
 
 _SUPPORTED = ("arith.", "math.", "memref.load", "memref.store", "loop.out_of_range", "scf.if", "scf.yield")
-_MAX_VECTORS = 4
+_MAX_VECTORS = 8
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ def _vectorize(loop: ir.Operation, target: Target) -> bool:
             return False
         if (accumulation := _find_accumulation(stores[0], reader)) is None:
             return False
-    strips = _Strips(facts, accumulation)
     width = target.vector_bytes // max(element_bytes(value.type), 4)
+    strips = _Strips(facts, accumulation, width, stores[0])
     if (most := sym.interval(extent)[1]) <= _MAX_VECTORS * width:
         strips.last(0, extent, int(most))
     else:
@@ -99,11 +99,17 @@ def _combining_kind(combiner: str) -> vector.CombiningKind:
     return vector.CombiningKind[name if name.startswith(("MAX", "MIN")) else name[:-1]]
 
 
+def _power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
 class _Strips:
     """Emits the loop's iterations, some lanes at a time."""
 
-    def __init__(self, facts: LoopFacts, accumulation: _Accumulation | None):
+    def __init__(self, facts: LoopFacts, accumulation: _Accumulation | None, lanes: int, store: ir.Operation):
         self._facts, self._accumulation, self._emit = facts, accumulation, facts.reader.emit
+        buffer = producer(store.operands[1])
+        self._lanes, self._may_be_carried = lanes, buffer is not None and buffer.name == "memref.alloca"
 
     def whole(self, count: Dim, width: int) -> None:
         loop = scf.ForOp(
@@ -117,15 +123,27 @@ class _Strips:
     def last(self, first: Dim, count: Dim, width: int) -> None:
         """At most `width` iterations."""
         if isinstance(count, int):
-            if count > 0:
-                self._finish(self._strip(first, self._emit(first), count, None, self._start(count)))
+            self._exactly(first, count)
             return
+        width = _power_of_two(width)
         # With no lane active, a load that all lanes share could be out of bounds.
         guard = scf.IfOp(arith.cmpi(arith.CmpIPredicate.sgt, self._emit(count), index_constant(0)))
         with ir.InsertionPoint(guard.then_block):
-            mask = vector.create_mask(vector_of(ir.IntegerType.get_signless(1), width), [self._emit(count)])
-            self._finish(self._strip(first, self._emit(first), width, mask, self._start(width)))
+            self._once(first, width, count)
             scf.yield_([])
+
+    def _exactly(self, first: Dim, count: int) -> None:
+        """LLVM breaks a vector that a loop carries into scalars, unless its length is a power of two."""
+        while count >= self._lanes:
+            self._once(first, width := _power_of_two(count + 1) // 2, width)
+            first, count = first + width, count - width
+        if count > 0:
+            self._once(first, _power_of_two(count) if self._may_be_carried else count, count)
+
+    def _once(self, first: Dim, width: int, active: Dim) -> None:
+        lanes = vector_of(ir.IntegerType.get_signless(1), width)
+        mask = None if active == width else vector.create_mask(lanes, [self._emit(active)])
+        self._finish(self._strip(first, self._emit(first), width, mask, self._start(width)))
 
     def _strip(
         self, first: Dim, first_value: ir.Value, width: int, mask: ir.Value | None, partial: list[ir.Value]

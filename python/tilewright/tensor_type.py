@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import ml_dtypes
 import numpy as np
@@ -28,6 +29,7 @@ def check_dtype(dtype: str) -> str:
     return dtype
 
 
+@cache
 def itemsize(dtype: str) -> int:
     return np.dtype(dtype).itemsize
 

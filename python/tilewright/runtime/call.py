@@ -16,7 +16,6 @@ from tilewright.runtime.signature import index_problem
 from tilewright.value_types import DataType, FunctionType, TupleType, ValueType
 
 _FUNCTION_TYPE = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
-_WORDS = ctypes.POINTER(ctypes.c_int64)
 State = ctypes.c_int64 * abi.STATE_WORDS
 # A failure's text is one of these, or has {0} and {1} for its two details.
 BAD_INDEX = "{index}"
@@ -76,7 +75,7 @@ class Call:
         self._kept.append(memory)
 
     def _closure_at(self, address: int, signature: FunctionType) -> Callable[..., Any]:
-        words = ctypes.cast(address, _WORDS)
+        words = values.words_at(address)
         words[abi.REFERENCES] += 1
 
         def closure(*arguments: Any) -> Any:
@@ -84,7 +83,7 @@ class Call:
                 raise Error(f"the function takes {len(signature.params)} arguments, not {len(arguments)}")
             with self._lock:
                 call = Call(self._program, True, self)
-                given = ctypes.cast(call.write("an argument", arguments, TupleType(signature.params)), _WORDS)
+                given = values.words_at(call.write("an argument", arguments, TupleType(signature.params)))
                 children = [
                     address,
                     words[abi.CHILDREN],
@@ -109,7 +108,7 @@ class Call:
             with remember_exception():
                 call = own()
                 assert call is not None
-                children = ctypes.cast(arguments, _WORDS)[
+                children = values.words_at(arguments)[
                     abi.CHILDREN + 2 : abi.CHILDREN + 2 + len(signature.params)
                 ]
                 given = [call.read(*pair) for pair in zip(children, signature.params, strict=True)]
@@ -117,7 +116,7 @@ class Call:
                 return call._writer.write(
                     "the result of a Python function", function(*given), signature.result, copy=True
                 )
-            ctypes.cast(state, _WORDS)[abi.FAILURE] = abi.IN_PYTHON
+            values.words_at(state)[abi.FAILURE] = abi.IN_PYTHON
             return None
 
         self.keep(callback := _FUNCTION_TYPE(code))

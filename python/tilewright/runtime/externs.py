@@ -1,7 +1,6 @@
 """The registry of external functions, in Python or C, that a graph can call."""
 
 import ctypes
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +10,12 @@ import numpy as np
 from tilewright.errors import Error
 from tilewright.runtime.callbacks import remember_exception
 from tilewright.runtime.signature import Array, as_array
-from tilewright.tensor_type import TensorType, itemsize
+from tilewright.tensor_type import MAX_BYTES, TensorType
 
 _EXTERN_TYPE = ctypes.CFUNCTYPE(
     ctypes.c_int32, ctypes.POINTER(ctypes.c_void_p), ctypes.POINTER(ctypes.c_int64)
 )
+_bytes_at = (ctypes.c_char * MAX_BYTES).from_address
 _registry: dict[str, Any] = {}
 
 
@@ -85,7 +85,4 @@ class ExternCall:
 
 def view(address: int | None, shape: Sequence[int], dtype: str) -> Array:
     """An array on memory that something else keeps alive."""
-    size = math.prod(shape) * itemsize(dtype)
-    return np.ndarray(
-        shape, dtype, (ctypes.c_char * size).from_address(address) if address and size else None
-    )
+    return np.ndarray(shape, dtype, _bytes_at(address) if address else None)

@@ -10,7 +10,7 @@ import numpy as np
 from tilewright import symbolic as sym
 from tilewright.errors import Error
 from tilewright.symbolic import Dim, format_shape
-from tilewright.tensor_type import MAX_BYTES, TensorType
+from tilewright.tensor_type import FLOATS, MAX_BYTES, TensorType
 from tilewright.value_types import ValueType, is_direct, plain_symbol
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -144,7 +144,7 @@ def as_array(what: str, value: Any, tensor: TensorType) -> Array:
         elif hasattr(value, "__dlpack__"):
             array = np.from_dlpack(value)
         else:
-            array = _from_python(value, np.dtype(tensor.dtype))
+            array = _from_python(value, tensor.dtype)
     except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"{what} must be an array of {tensor} on the CPU: {error}") from None
     if array.dtype != tensor.dtype and array.dtype != np.dtype(tensor.dtype).newbyteorder():
@@ -154,9 +154,10 @@ def as_array(what: str, value: Any, tensor: TensorType) -> Array:
     return array if dense else np.array(array, tensor.dtype, order="C")
 
 
-def _from_python(value: Any, dtype: np.dtype[Any]) -> Array:
+def _from_python(value: Any, dtype: str) -> Array:
     """Python numbers have no width, so they take the input's, unless that would change their kind."""
     plain = np.asarray(value)
-    if plain.size and plain.dtype.kind not in {"f": "fiu", "b": "b"}.get(dtype.kind, "iu"):
+    kinds = "fiu" if dtype in FLOATS else "b" if dtype == "bool" else "iu"
+    if plain.size and plain.dtype.kind not in kinds:
         raise TypeError(f"it is a {type(value).__name__} that holds {plain.dtype}")
     return np.asarray(value, dtype) if isinstance(value, list | tuple | int | float) else plain

@@ -12,14 +12,16 @@ import numpy as np
 from tilewright.errors import Error
 from tilewright.runtime import abi
 from tilewright.runtime.externs import view
-from tilewright.runtime.signature import as_array
+from tilewright.runtime.signature import Array, as_array
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import DataType, FunctionType, ShapeType, TupleType, ValueType
 
 # Objects that Python makes start with so many references that compiled code never frees them.
 IMMORTAL = 1 << 62
-_WORDS = ctypes.POINTER(ctypes.c_int64)
-_MAX_DEPTH = 10_000_000
+# An object's words, however many it has.
+words_at = (ctypes.c_int64 * 2**32).from_address
+_MAX_DEPTH = 1_000_000
+_INTEGER = TensorType((), "int64")
 
 
 class Data(NamedTuple):
@@ -38,85 +40,85 @@ class Writer:
         code_for: Callable[[Callable[..., Any], FunctionType], int],
     ):
         self._data_types, self._code_for = data_types, code_for
+        self._item_types = {
+            name: _item_type(data) for name, data in data_types.items() if data.form == "list"
+        }
         self._kept: list[Any] = []
 
     def write(self, what: str, value: Any, value_type: ValueType, copy: bool) -> int:
         """The address of the object. Sizes are left for the compiled code to check."""
-        words: list[int] = [0]
-        links: list[int] = []
+        # A link is a word that holds the position of an object, until that is known as an address.
+        words, links = [0], []
         pending: list[tuple[int, Any, ValueType, int]] = [(0, value, value_type, 0)]
         while pending:
-            link, value, value_type, depth = pending.pop()
+            link, value, wanted, depth = pending.pop()
             if depth > _MAX_DEPTH:
                 raise Error(f"{what} is nested over {_MAX_DEPTH:,} deep, or contains itself")
-            tag, children, sizes = self._parts(what, value, value_type, copy)
             links.append(link)
-            words[link] = 8 * len(words)
-            first = len(words) + abi.CHILDREN
-            words += (IMMORTAL, 0, 0, len(children), tag, *[0] * len(children), *sizes)
-            pending += [
-                (first + k, *child, depth + 1) for k, child in enumerate(children) if child is not None
-            ]
+            words[link] = 8 * (start := len(words))
+            first = start + abi.CHILDREN
+            if type(value) is int and -(2**63) <= value < 2**63 and wanted == _INTEGER:
+                # Common in trees and lists, and worth doing without an array.
+                links.append(start + abi.TAG)
+                words += (IMMORTAL, 0, 0, 1, 8 * (first + 1), 0, value)
+            elif isinstance(wanted, TensorType):
+                array = self._array(what, value, wanted, copy)
+                words += (IMMORTAL, 0, 0, 1, array.ctypes.data, 0, *array.shape)
+            elif isinstance(wanted, ShapeType):
+                words += (IMMORTAL, 0, 0, 0, 0, *read_shape(what, value, wanted))
+            elif isinstance(wanted, DataType) and (item_type := self._item_types.get(wanted.name)):
+                for item in _items(what, value, wanted):
+                    links.append(first + 1)
+                    words += (IMMORTAL, 0, 0, 2, 1, 0, 8 * (first + 2))
+                    pending.append((first, item, item_type, depth + 1))
+                    first = len(words) + abi.CHILDREN
+                words += (IMMORTAL, 0, 0, 0, 0)
+            else:
+                tag, fields, types = self._taken_apart(what, value, wanted)
+                if not isinstance(fields, tuple | list) or len(fields) != len(types):
+                    raise Error(
+                        f"{what} must hold {len(types)} values for {wanted}, not {_described(fields)}"
+                    )
+                words += (IMMORTAL, 0, 0, len(fields), tag)
+                for field, field_type in zip(fields, types, strict=True):
+                    pending.append((len(words), field, field_type, depth + 1))
+                    words.append(0)
         memory = np.array(words, np.int64)
         memory[links] += memory.ctypes.data
         self._kept.append(memory)
         return int(memory[0])
 
-    def _parts(
-        self, what: str, value: Any, wanted: ValueType, copy: bool
-    ) -> tuple[int, Sequence[tuple[Any, ValueType] | None], Sequence[int]]:
-        if isinstance(wanted, TensorType):
-            array = as_array(what, value, wanted)
-            if array.ndim != wanted.rank:
-                raise Error(f"{what} must hold {wanted} there, not an array of shape {array.shape}")
-            self._kept.append(array := array.copy() if copy else array)
-            return array.ctypes.data, [None], array.shape
-        if isinstance(wanted, ShapeType):
-            return 0, [], read_shape(what, value, wanted)
+    def _array(self, what: str, value: Any, wanted: TensorType, copy: bool) -> Array:
+        array = as_array(what, value, wanted)
+        if array.ndim != wanted.rank:
+            raise Error(f"{what} must hold {wanted} there, not an array of shape {array.shape}")
+        self._kept.append(array := array.copy() if copy else array)
+        return array
+
+    def _taken_apart(
+        self, what: str, value: Any, wanted: TupleType | FunctionType | DataType
+    ) -> tuple[int, Any, tuple[ValueType, ...]]:
+        """Its tag, its children and their types."""
+        if isinstance(wanted, TupleType):
+            return 0, value, wanted.fields
         if isinstance(wanted, FunctionType):
             if not callable(value):
                 raise Error(f"{what} must hold a function there, not {type(value).__name__}")
-            return self._code_for(value, wanted), [((), TupleType(()))], ()
-        tag, fields, types = (
-            (0, value, wanted.fields)
-            if isinstance(wanted, TupleType)
-            else self._taken_apart(what, value, wanted)
-        )
-        if not isinstance(fields, tuple | list) or len(fields) != len(types):
-            raise Error(f"{what} must hold {len(types)} values for {wanted}, not {_described(fields)}")
-        return tag, list(zip(fields, types, strict=True)), ()
-
-    def _taken_apart(self, what: str, value: Any, wanted: DataType) -> tuple[int, Any, tuple[ValueType, ...]]:
+            return self._code_for(value, wanted), [()], (TupleType(()),)
         data = self._data_types[wanted.name]
-        names, types = list(data.constructors), list(data.constructors.values())
+        names = list(data.constructors)
         if data.form == "option":
-            return (0, (), types[0]) if value is None else (1, (value,), types[1])
-        if (
-            data.form == "list"
-            and isinstance(value, _Rest | list | tuple | np.ndarray)
-            and not isinstance(value, Data)
-        ):
-            items, start = (value.items, value.start) if isinstance(value, _Rest) else (value, 0)
-            return (
-                (1, (items[start], _Rest(items, start + 1)), types[1])
-                if start < len(items)
-                else (0, (), types[0])
-            )
+            value = Data(names[0]) if value is None else Data(names[1], (value,))
         if not isinstance(value, Data) or value.constructor not in names:
-            wanted_form = (
-                "a list" if data.form else f"a graph.Data with one of the constructors {', '.join(names)}"
-            )
-            raise Error(f"{what} must hold {wanted_form} for {data}, not {_described(value)}")
+            form = f"a graph.Data with one of the constructors {', '.join(names)}"
+            raise Error(f"{what} must hold {form} for {data}, not {_described(value)}")
         return names.index(value.constructor), value.fields, data.constructors[value.constructor]
 
 
-class _Rest:
-    """The tail of a list, without a copy of it."""
-
-    __slots__ = ("items", "start")
-
-    def __init__(self, items: Any, start: int):
-        self.items, self.start = items, start
+def _items(what: str, value: Any, wanted: DataType) -> Any:
+    if isinstance(value, Data) or not (isinstance(value, list | tuple) or np.ndim(value) > 0):
+        raise Error(f"{what} must hold a list for {wanted}, not {_described(value)}")
+    return value
 
 
 def _described(value: Any) -> str:
@@ -149,7 +151,7 @@ def read(
         if assemble is not None:
             done[at] = assemble()
         elif at not in done:
-            words = ctypes.cast(at, _WORDS)
+            words = words_at(at)
             if isinstance(wanted, TensorType):
                 sizes = words[abi.CHILDREN + 1 : abi.CHILDREN + 1 + wanted.rank]
                 done[at] = view(words[abi.TAG], sizes, wanted.dtype).copy()
@@ -173,13 +175,27 @@ def _children(
         return list(zip(addresses, wanted.fields, strict=True)), tuple
     data = data_types[wanted.name]
     if data.form == "list":
-        items, item_type = [], list(data.constructors.values())[1][0]
+        items, item_type = [], _item_type(data)
         while words[abi.TAG]:
-            items.append((words[abi.CHILDREN], item_type))
-            words = ctypes.cast(words[abi.CHILDREN + 1], _WORDS)
-        return items, list
+            items.append(words[abi.CHILDREN])
+            words = words_at(words[abi.CHILDREN + 1])
+        if isinstance(item_type, TensorType) and item_type.is_static:
+            return [], lambda _: _read_alike(items, item_type)
+        return [(item, item_type) for item in items], list
     name, types = list(data.constructors.items())[words[abi.TAG]]
     children = list(zip(addresses, types, strict=True))
     if data.form == "option":
         return children, lambda fields: fields[0] if fields else None
     return children, lambda fields: Data(name, tuple(fields))
+
+
+def _item_type(data: DataType) -> ValueType:
+    return list(data.constructors.values())[1][0]
+
+
+def _read_alike(addresses: list[int], tensor: TensorType) -> list[Array]:
+    """Tensors of one shape, as the rows of one new array."""
+    size = tensor.nbytes
+    data = bytearray().join([ctypes.string_at(words_at(at)[abi.TAG], size) for at in addresses])  # type: ignore[arg-type]
+    rows = np.ndarray((len(addresses), *tensor.static_shape), tensor.dtype, data)
+    return [rows[k, ...] for k in range(len(addresses))]

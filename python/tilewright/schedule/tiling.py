@@ -85,6 +85,16 @@ def tile_rows_apart(block: Block, shared: list[int], vector_across: bool, target
     return Tiling([(k, width if k == inner and vector_across else 1) for k in shared])
 
 
+def _packed_width(block: Block, panels: list[Read], axis: int, target: Target) -> int | None:
+    """If the panel is packed, a tile has to match it."""
+    for read in panels:
+        width = read.type.shape[-1]
+        is_packed = read.indices[-1] == sym.mod(block.axes[axis], width) and width != block.extents[axis]
+        if is_packed and isinstance(width, int) and width <= 8 * lanes(target, block.type.dtype):
+            return width
+    return None
+
+
 def tile_product(block: Block, target: Target) -> Tiling | None:
     """A register tile, if some operand (the panel) is the same for all of its rows."""
     j = last_axis(block)
@@ -94,8 +104,10 @@ def tile_product(block: Block, target: Target) -> Tiling | None:
     if j is None or len(block.reads) < 2 or not panels:
         return None
     dtype = block.type.dtype
-    columns = tile_columns(target, dtype, block.extents[j])
-    if not choices:
+    columns = _packed_width(block, panels, j, target) or tile_columns(
+        target, dtype, block.extents[j], not choices
+    )
+    if not choices or tile_rows(target, dtype, columns) == 1:
         return Tiling([*((k, 1) for k in spatial), (j, columns)])
     i, _ = choices[-1]
     rows = tile_rows(target, dtype, columns)

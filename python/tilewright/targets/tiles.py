@@ -6,15 +6,17 @@ from tilewright.tensor_type import accumulator, itemsize
 
 # Each row of a tile needs a general register for its address.
 _MAX_ROWS = 8
+# So many independent sums hide the latency of a multiply-add. With one row, the columns must provide them.
+_SUMS_IN_FLIGHT = 8
 
 
 def lanes(target: Target, dtype: str) -> int:
     return target.vector_bytes // itemsize(accumulator(dtype))
 
 
-def tile_columns(target: Target, dtype: str, columns: Dim) -> int:
+def tile_columns(target: Target, dtype: str, columns: Dim, single_row: bool) -> int:
     """The width of a product's tile, and so of a packed panel: whole vectors, with little padding."""
-    width, most = lanes(target, dtype), target.vector_registers // 8
+    width, most = lanes(target, dtype), _SUMS_IN_FLIGHT if single_row else target.vector_registers // 8
     if not isinstance(columns, int):
         return width * min(most, 2)
     needed = max(-(-columns // width), 1)
@@ -25,4 +27,4 @@ def tile_columns(target: Target, dtype: str, columns: Dim) -> int:
 def tile_rows(target: Target, dtype: str, columns: int) -> int:
     """As many rows of sums as fit beside one row of the panel and two broadcast values."""
     vectors = -(-columns // lanes(target, dtype))
-    return min((target.vector_registers - vectors - 2) // vectors, _MAX_ROWS)
+    return min(max((target.vector_registers - vectors - 2) // vectors, 1), _MAX_ROWS)

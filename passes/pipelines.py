@@ -3,7 +3,7 @@
 # Graph ops to better graph ops.
 OPTIMIZE = (
     "lambda-lift",
-    "inline-calls",
+    "inline",
     "insert-checks",
     "simplify",
     "graph-cse",
@@ -42,6 +42,7 @@ LOWER_KERNEL = (
     "bufferize-kernels",
     "remap-loops",
     "flatten-buffers",
+    "prefetch-loads",
     "specialize-tails",
     "vectorize-loops",
     "expand-math",
@@ -50,5 +51,17 @@ LOWER_KERNEL = (
     "outline-parallel",
     *TO_LLVM,
 )
+
+# The passes of `compile` that correctness doesn't need, with the lowest opt level at which each runs.
+OPT_LEVELS = {
+    "simplify": 1,
+    "graph-cse": 1,
+    "fold-constants": 1,
+    "graph-dce": 1,
+    "recognize": 2,
+    "choose-layouts": 2,
+    "sink-views": 2,
+}
+REQUIRED = {"infer-type", *OPTIMIZE, *LOWER_GRAPH, "emit-host"} - OPT_LEVELS.keys()
 
 PIPELINES = {"optimize": OPTIMIZE, "lower-graph": LOWER_GRAPH, "lower-kernel": LOWER_KERNEL}

@@ -57,6 +57,9 @@ BAND = "loop.band"
 LAYOUT = "loop.layout"
 INTRINSIC = "loop.intrinsic"
 
+# The one annotation of a user's that lowering acts on.
+PREFETCH = "prefetch"
+
 MAX_UNROLL = 64
 
 

@@ -9,14 +9,15 @@ from tilewright import symbolic as sym
 from tilewright.dialects.indices import IndexReader, index_constant
 from tilewright.dialects.loop.ops import loop_kind, marked_loops
 from tilewright.dialects.module import Module, lowered_kernels
-from tilewright.dialects.walk import ancestors, body, clone, operations
+from tilewright.dialects.walk import ancestors, body, clone, nested, operations
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim
 
 _PARTIAL = "loop.partial"
-# Each split doubles the code.
+# Each split multiplies the code.
 _MAX_SPLITS = 3
 _MAX_TILE = 128
+_MAX_ROWS, _MAX_OPS_TO_COPY = 8, 600
 
 
 @register("specialize-tails")
@@ -60,37 +61,56 @@ def _outermost_ragged_tile(root: ir.Operation, reader: IndexReader) -> tuple[ir.
 
 
 def _split(home: ir.Operation, extent: Dim, reader: IndexReader) -> ir.Operation:
-    full = int(sym.interval(extent)[1])
     *steps, end = operations(body(home))
-    affected = [reader.trip_count(loop) == extent for step in steps for loop in _candidates(step)]
-    with ir.InsertionPoint(end):
-        branch = scf.IfOp(
-            arith.cmpi(arith.CmpIPredicate.eq, reader.emit(extent), index_constant(full)), has_else=True
-        )
-    for block, trips in (branch.then_block, full), (branch.else_block, _only_tail(extent, full)):
+    originals = [loop for step in steps for loop in _candidates(step)]
+    affected = [reader.trip_count(loop) == extent for loop in originals]
+    kinds = set(map(loop_kind, itertools.compress(originals, affected)))
+    *tested, last = _sizes(extent, kinds == {"unroll"} and len(nested(home)) <= _MAX_OPS_TO_COPY)
+
+    def copy_for(size: int | None) -> None:
         mapping: dict[ir.Value, ir.Value] = {}
-        with ir.InsertionPoint(block):
-            bound = None if trips is None else index_constant(trips)
-            loops = [loop for step in steps for loop in _candidates(clone(step, mapping))]
-            scf.yield_([])
-        for loop in itertools.compress(loops, affected):
+        bound = None if size is None else index_constant(size)
+        for loop in itertools.compress(
+            [loop for step in steps for loop in _candidates(clone(step, mapping))], affected
+        ):
             if bound is None:
                 loop.attributes[_PARTIAL] = ir.UnitAttr.get()
             else:
                 loop.operands[1] = bound
+
+    place, branches = ir.InsertionPoint(end), []
+    for size in tested:
+        with place:
+            test = arith.cmpi(arith.CmpIPredicate.eq, reader.emit(extent), index_constant(size))
+            branches.append(branch := scf.IfOp(test, has_else=True))
+        then, place = (
+            ir.InsertionPoint(scf.YieldOp([], ip=ir.InsertionPoint(block)))
+            for block in (branch.then_block, branch.else_block)
+        )
+        with then:
+            copy_for(size)
+    with place:
+        copy_for(last)
     for step in reversed(steps):
         step.erase()
-    return branch.operation
+    return branches[0].operation
 
 
 def _candidates(root: ir.Operation) -> list[ir.Operation]:
     return marked_loops(root, "vectorize", "unroll")
 
 
-def _only_tail(extent: Dim, full: int) -> int | None:
-    """The one size that a tile can have when it is not full, if that is known now."""
-    atom = sym.sole_atom(extent)
+def _sizes(extent: Dim, one_by_one: bool) -> list[int | None]:
+    """The sizes of tile that get code of their own, the full one first. A last None is for all others.
+
+    Rows of sums are worth taking `one_by_one`: behind a test each, LLVM does not keep them in registers.
+    """
+    full, atom = int(sym.interval(extent)[1]), sym.sole_atom(extent)
     cases = atom.args if atom is not None and atom.kind == "min" else (extent,)
-    tails = {sym.mod(case, full) for case in cases} - {0}
-    tail = tails.pop() if len(tails) == 1 else None
-    return tail if isinstance(tail, int) and sym.prove_less(0, extent) else None
+    tails = list({sym.mod(case, full) for case in cases} - {0})
+    if sym.prove_less(0, extent):
+        if len(tails) == 1 and isinstance(tails[0], int):
+            return [full, tails[0]]
+        if one_by_one and 1 < full <= _MAX_ROWS:
+            return list(range(full, 0, -1))
+    return [full, None]

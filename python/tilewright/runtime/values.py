@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,6 +137,10 @@ def read_shape(what: str, value: Any, wanted: ShapeType) -> tuple[int, ...]:
     return sizes
 
 
+# The objects in one, and what makes its Python value from theirs.
+_Parts = tuple[list[tuple[int, ValueType]], Callable[[list[Any]], Any]]
+
+
 def read(
     address: int,
     value_type: ValueType,
@@ -144,32 +148,31 @@ def read(
     closure_at: Callable[[int, FunctionType], Any],
 ) -> Any:
     """A copy of the object's value. An object that is shared is read once."""
-    done: dict[int, Any] = {}
-    pending: list[tuple[int, ValueType, Callable[[], Any] | None]] = [(address, value_type, None)]
+    # The fields of a data value are its own object, seen as a tuple.
+    done: dict[tuple[int, type], Any] = {}
+    pending: list[tuple[int, ValueType, _Parts | None]] = [(address, value_type, None)]
     while pending:
-        at, wanted, assemble = pending.pop()
-        if assemble is not None:
-            done[at] = assemble()
-        elif at not in done:
-            words = words_at(at)
-            if isinstance(wanted, TensorType):
-                sizes = words[abi.CHILDREN + 1 : abi.CHILDREN + 1 + wanted.rank]
-                done[at] = view(words[abi.TAG], sizes, wanted.dtype).copy()
-            elif isinstance(wanted, ShapeType):
-                done[at] = tuple(words[abi.CHILDREN : abi.CHILDREN + len(wanted.shape)])
-            elif isinstance(wanted, FunctionType):
-                done[at] = closure_at(at, wanted)
-            else:
-                children, make = _children(words, wanted, data_types)
-                pending.append((at, wanted, lambda c=children, m=make: m([done[child] for child, _ in c])))  # type: ignore[misc]
-                pending += [(child, child_type, None) for child, child_type in children]
-    return done[address]
+        at, wanted, parts = pending.pop()
+        key, words = (at, type(wanted)), words_at(at)
+        if parts is not None:
+            children, make = parts
+            done[key] = make([done[child, type(child_type)] for child, child_type in children])
+        elif key in done:
+            continue
+        elif isinstance(wanted, TensorType):
+            sizes = words[abi.CHILDREN + 1 : abi.CHILDREN + 1 + wanted.rank]
+            done[key] = view(words[abi.TAG], sizes, wanted.dtype).copy()
+        elif isinstance(wanted, ShapeType):
+            done[key] = tuple(words[abi.CHILDREN : abi.CHILDREN + len(wanted.shape)])
+        elif isinstance(wanted, FunctionType):
+            done[key] = closure_at(at, wanted)
+        else:
+            parts = _parts(words, wanted, data_types)
+            pending += [(at, wanted, parts), *((child, child_type, None) for child, child_type in parts[0])]
+    return done[address, type(value_type)]
 
 
-def _children(
-    words: Any, wanted: TupleType | DataType, data_types: Mapping[str, DataType]
-) -> tuple[list[tuple[int, ValueType]], Callable[[list[Any]], Any]]:
-    """The objects in one, and what makes its Python value from theirs."""
+def _parts(words: Any, wanted: TupleType | DataType, data_types: Mapping[str, DataType]) -> _Parts:
     addresses = words[abi.CHILDREN : abi.CHILDREN + words[abi.CHILD_COUNT]]
     if isinstance(wanted, TupleType):
         return list(zip(addresses, wanted.fields, strict=True)), tuple

@@ -9,6 +9,7 @@ Each block that can't be computed inside another is tiled, and its producers mov
 """
 
 from tilewright.dialects.loop.analysis import AxisKind, Block
+from tilewright.dialects.loop.ops import PREFETCH
 from tilewright.schedule import tiling
 from tilewright.schedule.instruction import LoopRV
 from tilewright.schedule.model import Model
@@ -20,6 +21,8 @@ from tilewright.targets import Target
 AxisMaps = dict[str, dict[int, int]]
 
 _SHORT_REDUCTION = 4
+# A step of a product reads about a cache line, and takes about a thirtieth of a trip to memory.
+_PREFETCH_STEPS = 32
 
 
 def apply_default_rules(sch: Schedule, function: str, target: Target) -> None:
@@ -114,6 +117,9 @@ def _schedule_tile(
         if inner:
             sch.reorder(*inner)
         _mark_inner(sch, model.blocks[name], inner, rows)
+        for loop in inner if tile.prefetch else ():
+            if _axis(sch, loop) == len(model.blocks[name].axes) - 1:
+                sch.annotate(loop, PREFETCH, _PREFETCH_STEPS)
 
 
 def _inner_order(

@@ -24,6 +24,8 @@ class Tiling:
     outer: list[tuple[int, int]] = field(default_factory=list)
     # The axis along which the tile is unrolled, if its sums are kept in registers.
     rows: int | None = None
+    # Whether the panels come from memory rather than from a cache.
+    prefetch: bool = False
 
 
 def last_axis(block: Block) -> int | None:
@@ -125,4 +127,4 @@ def tile_product(block: Block, target: Target) -> Tiling | None:
         )
     # Otherwise a band of rows stays in cache while the panels stream past it.
     band = max(target.l2_bytes // 2 // depth_bytes // rows, _MIN_BAND_TILES) * rows
-    return Tiling([*outer, (i, band), (j, columns), (i, rows)], rows=i)
+    return Tiling([*outer, (i, band), (j, columns), (i, rows)], rows=i, prefetch=True)

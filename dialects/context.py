@@ -33,6 +33,6 @@ def _create_context() -> ir.Context:
     context = ir.Context()
     context.enable_multithreading(False)
     with context, ir.Location.unknown():
-        load_dialect("graph", graph_ops.signatures(), TYPE_PARAMETERS)
+        load_dialect("graph", graph_ops.signatures(), TYPE_PARAMETERS, open_types=True)
         load_dialect("loop", loop_ops.SIGNATURES)
     return context

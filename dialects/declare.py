@@ -25,9 +25,15 @@ class OpSignature:
 
 
 def load_dialect(
-    namespace: str, signatures: Iterable[OpSignature], types: Mapping[str, AttributeKind] = {}
+    namespace: str,
+    signatures: Iterable[OpSignature],
+    types: Mapping[str, AttributeKind] = {},
+    open_types: bool = False,
 ) -> None:
-    """Register ops, and types of one parameter, in the current context. Doing so twice aborts."""
+    """Register ops, and types of one parameter, in the current context. Doing so twice aborts.
+
+    With `open_types`, operands are for the dialect's verifier to check: IRDL refuses unranked tensors.
+    """
     module = ir.Module.create()
     with ir.InsertionPoint(module.body), ir.InsertionPoint(irdl.dialect(namespace).body):
         for name, kind in types.items():
@@ -35,13 +41,16 @@ def load_dialect(
                 irdl.parameters([irdl.base(base_name=kind.irdl_base)], ["value"])
         for signature in signatures:
             with ir.InsertionPoint(irdl.operation_(signature.name).body):
-                _declare(signature)
+                _declare(signature, open_types)
     irdl.load_dialects(module)
 
 
-def _declare(signature: OpSignature) -> None:
+def _declare(signature: OpSignature, open_types: bool) -> None:
     # A constraint binds to one type per op, so each operand gets its own.
-    operands = [(name, irdl.base(base_name="!builtin.tensor"), _SINGLE) for name in signature.tensors]
+    operands = [
+        (name, irdl.any() if open_types else irdl.base(base_name="!builtin.tensor"), _SINGLE)
+        for name in signature.tensors
+    ]
     operands += [(name, irdl.any(), _SINGLE) for name in signature.values]
     if signature.indices:
         operands.append(("indices", irdl.is_(ir.TypeAttr.get(ir.IndexType.get())), _VARIADIC))

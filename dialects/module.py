@@ -10,6 +10,7 @@ from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import error_at, errors_at, mlir_errors
 from tilewright.dialects.functions import function_name
 from tilewright.dialects.graph import constants
+from tilewright.dialects.graph.infer import has_open_types, infer_types
 from tilewright.dialects.graph.structure import is_tuple
 from tilewright.dialects.graph.verify import verify_graph_op, verify_tuple
 from tilewright.dialects.graph.verify_structure import StructureVerifier
@@ -146,6 +147,9 @@ def verify(module: Module) -> None:
     """Check what MLIR's verifier can't: shape rules, attribute contents and the structure of blocks."""
     with mlir_errors():
         module.mlir.operation.verify()
+    if has_open_types(module.mlir.operation):
+        verify(typed_copy(module))
+        return
     verify_structure = StructureVerifier(module.mlir.operation)
     for op in nested(module.mlir.operation):
         with errors_at(op.location):
@@ -157,6 +161,15 @@ def verify(module: Module) -> None:
                 verify_tuple(op)
             elif op.name == "func.func" and is_lowered(op):
                 STRINGS.decode(op.attributes[SYMBOLS])
+
+
+def typed_copy(module: Module) -> Module:
+    """A copy in which no type is left open."""
+    if not isinstance(module, Module):
+        raise Error(f"expected a Module, not {type(module).__name__}")
+    with mlir_context():
+        infer_types((copy := module.copy()).mlir.operation)
+    return copy
 
 
 def drop_unused_weights(module: Module) -> None:

@@ -19,7 +19,7 @@ from tilewright.dialects.functions import (
 )
 from tilewright.dialects.loop.bounds import check_bounds
 from tilewright.dialects.loop.ops import has_blocks, is_lowered
-from tilewright.dialects.module import Module, functions, main_function, verify
+from tilewright.dialects.module import Module, functions, main_function, typed_copy, verify
 from tilewright.dialects.value_types import returned_types, signature_of, to_mlir
 from tilewright.dialects.walk import body, operations
 from tilewright.errors import Error
@@ -52,7 +52,7 @@ def compile(
         verify(module)
         for function in filter(has_blocks, functions(module).values()):
             check_bounds(function)
-        module = module.copy()
+        module = typed_copy(module)
         _prepare_main(module)
         for name, function in functions(module).items():
             if name != "main":  # So that it goes, unless main needs it.

@@ -66,7 +66,7 @@ func.func @f(%a: tensor<?xf32, ["3"]>) {
 
 func.func @f(%a: tensor<2x3xf32>) {
   // expected-error @below {{expected a ranked tensor}}
-  %0 = "graph.exp"(%a) : (tensor<2x3xf32>) -> tensor<*xf32>
+  %0 = "graph.exp"(%a) : (tensor<2x3xf32>) -> f32
   return
 }
 

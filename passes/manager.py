@@ -1,68 +1,118 @@
 """Runs pipelines of our passes and upstream's."""
 
-import functools
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from typing import TypeAlias
 
 from mlir import ir
-from mlir.passmanager import ExternalPass, PassManager
+from mlir.passmanager import PassManager
 
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import mlir_errors
+from tilewright.dialects.graph.infer import infer_types
 from tilewright.dialects.module import Module, drop_unused_weights, verify
 from tilewright.errors import Error
-from tilewright.passes.pipelines import PIPELINES
+from tilewright.passes.context import current_context
+from tilewright.passes.pipelines import OPT_LEVELS, PIPELINES
+from tilewright.passes.profiler import timed
 from tilewright.passes.registry import all_passes
 from tilewright.targets import Target, parse_target
+
+Pipeline: TypeAlias = "str | Sequential | Iterable[str | Sequential]"
+
+
+class Sequential:
+    """Passes in order, as one pass: call it on a module, or put it in another pipeline.
+
+    With a `name` it has a row of its own in the profile.
+    """
+
+    def __init__(self, passes: Pipeline, name: str | None = None):
+        is_list = isinstance(passes, Iterable) and not isinstance(passes, str)
+        parts = list(passes) if is_list and isinstance(passes, Iterable) else [passes]
+        self.name = name
+        self._steps: list[str | Sequential] = []
+        for part in parts:
+            if not isinstance(part, str | Sequential):
+                hint = "; @module_pass makes a function a pass" if callable(part) else ""
+                raise Error(f"a pipeline is a str or a list of them, not {passes!r}{hint}")
+            self._steps += _read(part) if isinstance(part, str) else [part]
+
+    def __call__(self, module: Module, *, target: str | Target = "cpu") -> Module:
+        return run(module, self, target=target)
+
+    def _apply(self, run_step: Callable[[str], None]) -> None:
+        with timed(self.name) if self.name else nullcontext():
+            for step in self._steps:
+                if isinstance(step, str):
+                    run_step(step)
+                else:
+                    step._apply(run_step)
 
 
 def run(
     module: Module,
-    pipeline: str | Iterable[str],
+    pipeline: Pipeline,
     *,
     target: str | Target = "cpu",
     after_each: Callable[[str, Module], None] | None = None,
 ) -> Module:
     """Return `module` after the passes, each of which is verified. `module` itself is left as it was.
 
-    `pipeline` is in mlir-opt's syntax, such as "simplify,func.func(canonicalize)", or is a list of such.
-    `after_each` is called with each pass's name and the module as that pass left it.
+    `pipeline` is in mlir-opt's syntax, such as "simplify,func.func(canonicalize)", or is a `Sequential`, or
+    a list of those. `after_each` is called with each pass's name and the module as that pass left it.
     """
     if not isinstance(module, Module):
         raise Error(f"passes run on a Module, not on {type(module).__name__}")
-    parts = list(pipeline) if isinstance(pipeline, Iterable) and not isinstance(pipeline, str) else [pipeline]
-    if not all(isinstance(part, str) for part in parts):
-        raise Error(f"a pipeline is a str or a list of them, not {pipeline!r}")
-    result, machine = module.copy(), parse_target(target)
-    with mlir_context():
-        for step in list(_steps(parts)):
-            run_in_place(result, [step], machine)
-            verify(result)
+    steps, result, machine = Sequential(pipeline), module.copy(), parse_target(target)
+    is_typed = False
+
+    def run_step(step: str) -> None:
+        nonlocal is_typed
+        if not is_typed and step != "infer-type":
+            infer_types(result.mlir.operation)
+        is_typed = True
+        if _run_step(result, step, machine):
+            with timed("(verifying)"):
+                drop_unused_weights(result)
+                verify(result)
             if after_each is not None:
                 after_each(step, result)
+
+    with mlir_context():
+        steps._apply(run_step)
     return result
 
 
 def run_in_place(module: Module, steps: Iterable[str], target: Target) -> None:
     """A failure leaves the module half changed, and every handle to one of its ops is stale afterwards."""
-    failures: list[BaseException] = []
-    manager = PassManager("builtin.module")
     for step in steps:
-        name, _, option = step.removesuffix("}").partition("{")
-        if (ours := all_passes().get(name)) is not None and (option or step == name):
-            call = functools.partial(ours.function, module, **ours.arguments(target, option))
-            manager.add(_guarded(call, failures), name=name, argument=name)
-        else:
-            _add_upstream(manager, step)
-    try:
-        with mlir_errors():
-            manager.run(module.mlir.operation)
-    except Error:
-        if not failures:
-            raise
-    if failures:
-        raise failures.pop()
+        _run_step(module, step, target)
     drop_unused_weights(module)
+
+
+def _run_step(module: Module, step: str, target: Target) -> bool:
+    """Return whether the context let it run."""
+    name, _, option = step.removesuffix("}").partition("{")
+    ours, context = all_passes().get(name) if option or step == name else None, current_context()
+    if ours is not None and (
+        name in context.disabled or OPT_LEVELS.get(name, ours.opt_level) > context.opt_level
+    ):
+        return False
+    for instrument in context.instruments:
+        instrument.before_pass(name if ours else step, module.copy())
+    with timed(name if ours else step), mlir_errors():
+        if ours is None:
+            _upstream(step).run(module.mlir.operation)
+        else:
+            ours.function(module, **ours.arguments(target, option))
+            module.mlir.operation.verify()
+    for instrument in context.instruments:
+        instrument.after_pass(name if ours else step, module.copy())
+    return True
 
 
 def run_upstream(module: ir.Operation, *steps: str) -> None:
@@ -71,32 +121,15 @@ def run_upstream(module: ir.Operation, *steps: str) -> None:
         PassManager.parse(f"builtin.module({','.join(steps)})").run(module)
 
 
-def _guarded(
-    function: Callable[[], None], failures: list[BaseException]
-) -> Callable[[ir.Operation, ExternalPass], None]:
-    # An exception that unwinds through the pass manager damages the context, so carry it around.
-    def call(_: ir.Operation, handle: ExternalPass) -> None:
-        try:
-            function()
-        except BaseException as failure:
-            failures.append(failure)
-            handle.signal_pass_failure()
-
-    return call
-
-
-def _add_upstream(manager: PassManager, step: str) -> None:
+def _upstream(step: str) -> PassManager:
     # As with mlir-opt's flags, a pass that only runs on functions is nested for the user.
     for text in step, f"func.func({step})":
         try:
-            PassManager.parse(f"builtin.module({text})")
+            return PassManager.parse(f"builtin.module({text})")
         except ValueError as error:
             problem = str(error)
             if "restricted to 'func.func'" not in problem:
                 break
-        else:
-            manager.add(text)
-            return
     for name in re.findall(r"[\w.-]+", step):
         if name in all_passes() or name in PIPELINES:
             raise Error(f'in "{step}": {name} runs on the whole module')
@@ -105,13 +138,11 @@ def _add_upstream(manager: PassManager, step: str) -> None:
     raise Error(f'can\'t read the pipeline "{step}": {problem.splitlines()[0].rpartition("error: ")[2]}')
 
 
-def _steps(pipelines: Iterable[str]) -> Iterator[str]:
-    for pipeline in pipelines:
-        steps = _split(pipeline)
-        if len(steps) == 1 and (inner := re.fullmatch(r"builtin\.module\s*\((.*)\)", steps[0], re.S)):
-            steps = _split(inner[1])
-        for step in steps:
-            yield from PIPELINES.get(step, [step])
+def _read(pipeline: str) -> Iterator[str | Sequential]:
+    steps = _split(pipeline)
+    if len(steps) == 1 and (inner := re.fullmatch(r"builtin\.module\s*\((.*)\)", steps[0], re.S)):
+        steps = _split(inner[1])
+    return (Sequential(PIPELINES[step], step) if step in PIPELINES else step for step in steps)
 
 
 def _split(pipeline: str) -> list[str]:

@@ -12,6 +12,7 @@ from tilewright.errors import Error
 from tilewright.targets import Target
 
 _LEVELS = ("graph", "lowering", "kernel")
+MAX_OPT_LEVEL = 2
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Pass:
     name: str
     summary: str
     function: Callable[..., None]
+    opt_level: int = 0
 
     def arguments(self, target: Target, option: str) -> dict[str, object]:
         parameters = inspect.signature(self.function).parameters
@@ -38,11 +40,20 @@ def register(name: str) -> Callable[[_Function], _Function]:
     """Make a function a pass. The first line of its docstring is its summary."""
 
     def add(function: _Function) -> _Function:
-        summary = (function.__doc__ or "").strip().partition("\n")[0]
-        _passes[name] = Pass(name, summary, function)
+        _passes[name] = Pass(name, summary_of(function), function)
         return function
 
     return add
+
+
+def summary_of(function: object) -> str:
+    return (function.__doc__ or "").strip().partition("\n")[0]
+
+
+def check_opt_level(level: int) -> int:
+    if not isinstance(level, int) or not 0 <= level <= MAX_OPT_LEVEL:
+        raise Error(f"opt_level is a whole number from 0 to {MAX_OPT_LEVEL}, not {level!r}")
+    return level
 
 
 @cache

@@ -16,7 +16,7 @@ _SWITCHES = {
     "--mlir-timing": "print the time that each pass took, to stderr",
     "--list-passes": "list Tilewright's passes and pipelines",
 }
-_OWN_FLAGS = {*_SWITCHES, "--pass-pipeline", "--target", "--help"}
+_OWN_FLAGS = {*_SWITCHES, "--pass-pipeline", "--load", "--target", "--help"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,6 +28,8 @@ def _dispatch(argv: Sequence[str]) -> int:
     # Only now, so that --help doesn't wait for MLIR.
     from tilewright.cli import opt_driver
 
+    for path in arguments.load:
+        opt_driver.load(path)
     return opt_driver.list_passes() if arguments.list_passes else opt_driver.transform(arguments)
 
 
@@ -47,6 +49,14 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         help="passes in MLIR's syntax, as in 'builtin.module(simplify,func.func(cse))'",
+    )
+    parser.add_argument(
+        "--load",
+        metavar="FILE.py",
+        type=Path,
+        action="append",
+        default=[],
+        help="run this Python file first, so that the passes it defines can be named",
     )
     parser.add_argument("--target", default="cpu", help="cpu (this one, the default) or cpu:<LLVM CPU name>")
     for flag, meaning in _SWITCHES.items():

@@ -1,10 +1,9 @@
 """What `tilewright-opt` does once its flags are read."""
 
 import re
+import runpy
 import sys
-import time
 from argparse import Namespace
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,11 +13,21 @@ from tilewright.cli.files import replacing
 from tilewright.cli.terminal import complain, say
 from tilewright.dialects.module import Module, parse
 from tilewright.errors import Error
+from tilewright.passes import profiler
 from tilewright.passes.pipelines import PIPELINES
 from tilewright.passes.registry import all_passes
 from tilewright.targets import parse_target
 
 _SPLIT = re.compile(r"^[ \t]*// -----[ \t\r]*$", re.M)
+
+
+def load(path: Path) -> None:
+    """A mistake in the user's Python keeps its traceback."""
+    if not path.is_file():
+        raise Error(f"--load {path}: there is no such file")
+    # As for a script, so that it can import what lies beside it.
+    sys.path.append(str(path.resolve().parent))
+    runpy.run_path(str(path), run_name=path.stem)
 
 
 def list_passes() -> int:
@@ -37,12 +46,13 @@ def transform(arguments: Namespace) -> int:
     parse_target(arguments.target)
     all_passes()  # Imports them, which the first one shouldn't be timed for.
     name, text = _read(arguments.file)
-    clock = _Clock()
+    if arguments.mlir_timing:
+        profiler.enable()
     outputs, problems = [], []
     for part in _split(text) if arguments.split_input_file else [text]:
         failure = None
         try:
-            outputs.append(_transform_part(part, name, arguments, clock))
+            outputs.append(_transform_part(part, name, arguments))
         except Error as error:
             failure = error
         if arguments.verify_diagnostics:
@@ -54,26 +64,26 @@ def transform(arguments: Namespace) -> int:
     for problem in dict.fromkeys(problems):
         complain(problem)
     if arguments.mlir_timing:
-        clock.report()
+        print(profiler.render(), file=sys.stderr)
+        profiler.disable()
+        profiler.clear()
     return 1 if problems else 0
 
 
-def _transform_part(text: str, name: str, arguments: Namespace, clock: "_Clock") -> str:
+def _transform_part(text: str, name: str, arguments: Namespace) -> str:
     locations = arguments.mlir_print_debuginfo
 
-    def after_each(step: str, module: Module) -> None:
-        clock.charge(step)
-        if arguments.mlir_print_ir_after_all:
-            dump = module.text(weights=False, locations=locations)
-            print(f"// -----// IR Dump After {step} //----- //\n{dump}", file=sys.stderr)
-            clock.charge("(printing)")
+    def dump(step: str, module: Module) -> None:
+        with profiler.timed("(printing)"):
+            text = module.text(weights=False, locations=locations)
+            print(f"// -----// IR Dump After {step} //----- //\n{text}", file=sys.stderr)
 
-    module = parse(text, name)
-    clock.charge("(parsing)")
+    with profiler.timed("(parsing)"):
+        module = parse(text, name)
+    after_each = dump if arguments.mlir_print_ir_after_all else None
     module = passes.run(module, arguments.pipeline, target=arguments.target, after_each=after_each)
-    output = module.text(weights=True, locations=locations)
-    clock.charge("(printing)")
-    return output
+    with profiler.timed("(printing)"):
+        return module.text(weights=True, locations=locations)
 
 
 def _read(file: str) -> tuple[str, str]:
@@ -101,22 +111,3 @@ def _write(text: str, path: Path | None, failed: bool) -> None:
     elif not failed:
         with replacing(path) as file:
             file.write(text.encode())
-
-
-class _Clock:
-    """Adds up the time of each step, over all the times that it runs."""
-
-    def __init__(self) -> None:
-        self._seconds: dict[str, float] = defaultdict(float)
-        self._last = time.perf_counter()
-
-    def charge(self, step: str) -> None:
-        now = time.perf_counter()
-        self._seconds[step] += now - self._last
-        self._last = now
-
-    def report(self) -> None:
-        total = sum(self._seconds.values())
-        print("  ----Wall Time----  ----Name----", file=sys.stderr)
-        for step, seconds in *self._seconds.items(), ("Total", total):
-            print(f"  {seconds:8.4f} ({seconds / (total or 1):6.1%})  {step}", file=sys.stderr)

@@ -78,6 +78,14 @@ def test_a_replacement_can_use_the_op_or_copy_it():
     assert_array_equal(tw.compile(result)(X, False), (1 - X) * (X - 1))
 
 
+def test_copying_every_op_changes_nothing():
+    def code(_, x, c):
+        return graph.if_(c, graph.call_extern("impure", x + 1, result=VECTOR), x)
+
+    module = module_of(code, x=VECTOR, c=BOOL)
+    assert graph.structural_equal(mutated(module, visit=lambda _, e: e.with_args(*e.args)), module)
+
+
 def test_a_dataflow_mutator_stays_in_dataflow_blocks():
     def code(bb, x):
         with bb.dataflow():

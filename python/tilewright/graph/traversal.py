@@ -21,6 +21,9 @@ from tilewright.passes.graph.dce import is_pure
 from tilewright.passes.graph.specialize import conform
 from tilewright.value_types import given_symbols, may_be
 
+# On replaced ops that dead code elimination would keep. A mark, so that a copy of their region has it too.
+_REPLACED = "graph.replaced"
+
 
 class _BuilderInPlace(Builder):
     """What it emits has the location of the op that is being visited."""
@@ -61,11 +64,12 @@ class _Uses:
                 pending += [(each, 1 if is_live else -1) for inner in steps for each in inner.operands]
 
 
-def _erase_unused(steps: list[ir.Operation]) -> None:
-    """In the order visited, in which an op comes after those in its regions."""
-    for op in filter(is_unused, steps):
-        op.erase()
-    steps.clear()
+def _erase_replaced(module: Module) -> None:
+    for op in reversed(nested(module.mlir.operation)):
+        if _REPLACED in op.attributes:
+            del op.attributes[_REPLACED]
+            if is_unused(op):
+                op.erase()
 
 
 class Traversal:
@@ -78,8 +82,6 @@ class Traversal:
         self.function_name = ""
         self._vars: dict[ir.Value, Var] = {}
         self._replacements: dict[ir.Value, ir.Value] = {}
-        # Replaced ops that dead code elimination would keep.
-        self._superseded: list[ir.Operation] = []
 
     def run(self) -> None:
         try:
@@ -89,7 +91,7 @@ class Traversal:
                     for param, value in zip(input_names(function), body(function).arguments, strict=True):
                         self._vars[value] = Var(param, value_type(value))
                     self._walk(body(function), _Scope(None, ChainMap(), set()), False)
-            _erase_unused(self._superseded)
+            _erase_replaced(self._module)
         finally:
             self.builder._scopes, self.builder._module = [], Module()
 
@@ -160,4 +162,4 @@ class Traversal:
         self._replacements[op.result] = self.builder._scope.values[node.var] = value
         # An op that gives a symbol its size stays, unless its replacement does so too.
         if not is_pure(op) and new_symbols <= (set() if source is None else bound_by(source)):
-            self._superseded.append(op)
+            op.attributes[_REPLACED] = ir.UnitAttr.get()

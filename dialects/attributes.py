@@ -68,7 +68,6 @@ DIM = AttributeKind(
 )
 STRINGS = _array("a list of strings", STRING)
 INTS = _array("a list of integers", INT)
-STRINGS = _array("a list of strings", STRING)
 DIMS = _array("a list of dimensions", AttributeKind("a dimension", "", _encode_dim, _decode_dim))
 ARRAY = AttributeKind("a list", "#builtin.array", lambda a: a, lambda a: a)
 SYMBOL = AttributeKind(

@@ -25,7 +25,9 @@ def make_layers():
 
 
 def build(layers) -> tw.Module:
-    to_hidden, to_output, to_scores = (lambda x, w=w, b=b: graph.bias_add(graph.dense(x, w), b) for w, b in layers)
+    to_hidden, to_output, to_scores = (
+        lambda x, w=w, b=b: graph.bias_add(graph.dense(x, w), b) for w, b in layers
+    )
     bb = graph.Builder()
     category, first, limit = (graph.Var(name, INT) for name in ("category", "first", "limit"))
 
@@ -90,7 +92,8 @@ def main() -> None:
     generate = tw.compile(build(layers), threads=1)
     prompts = [(category, LETTERS.index(first), LIMIT) for category, first in enumerate("RUSGERSPACHI")]
     for prompt in prompts:
-        assert (letters := generate(*prompt)) == with_numpy(layers, *prompt)
+        letters = generate(*prompt)
+        assert letters == with_numpy(layers, *prompt)
         print(LETTERS[prompt[1]] + "".join(LETTERS[letter] for letter in letters))
     print("These match numpy's.")
     compare_with_pytorch(generate, lambda torch: for_pytorch(torch, layers), prompts)

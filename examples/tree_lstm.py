@@ -22,7 +22,9 @@ def random_tree(generator, size):
     """Of `size` nodes, each a word and up to three children."""
     count = min(size - 1, int(generator.integers(1, 4)))
     sizes = 1 + generator.multinomial(size - 1 - count, [1 / count] * count) if count else []
-    return graph.Data("Node", (int(generator.integers(WORDS)), [random_tree(generator, each) for each in sizes]))
+    return graph.Data(
+        "Node", (int(generator.integers(WORDS)), [random_tree(generator, each) for each in sizes])
+    )
 
 
 def build(weights) -> tw.Module:
@@ -40,7 +42,9 @@ def build(weights) -> tw.Module:
 
             zero = graph.zeros((HIDDEN,))
             hidden, kept = bb.emit(prelude.fold(add_child, (zero, zero), children))
-            enter, leave, update = bb.emit(graph.split(own[: 3 * HIDDEN] + graph.dense(hidden, from_children), 3))
+            enter, leave, update = bb.emit(
+                graph.split(own[: 3 * HIDDEN] + graph.dense(hidden, from_children), 3)
+            )
             memory = graph.sigmoid(enter) * graph.tanh(update) + kept
             return graph.sigmoid(leave) * graph.tanh(memory), memory
 

@@ -160,7 +160,7 @@ REFUSED = {
     "two inputs have the same name": main("return", '(%x: !t {tw.name = "a"}, %y: !t {tw.name = "a"})'),
     "the size n can't be known": main("return", '(%x: tensor<?xf32, ["2*n"]>)'),
     "the size q can't be known": making('"graph.iota"() {length = "q"}', 'tensor<?xi64, ["q"]>'),
-    "the size q is not given": making('"graph.size_value"() {value = "q"}', "tensor<i64>"),
+    "q can't be known: no input has it": making('"graph.size_value"() {value = "q"}', "tensor<i64>"),
     "needs 0 <= n - 50, but n = 4": making(ONES, 'tensor<?xf32, ["n - 50"]>'),
     "past the limit of 2**48": making(ONES, f'tensor<?xf32, ["{2**45}*n"]>'),
 }
@@ -187,7 +187,7 @@ ACCEPTED = {
     "a call of a graph function": main(CALL, before=f"func.func @f(%x: !t) -> !t {{ {RELU} }}"),
     "an unrelated function": main(RELU, before="func.func @f(%x: i32) -> i32 { return %x : i32 }"),
     "a fused kernel as main": main(RELU, "(%x: !t) -> !t attributes {graph.kernel}"),
-    "a stale plan": main(RELU, "(%x: !t) -> !t attributes {graph.slots = 1}"),
+    "a stale plan": main(RELU, "(%x: !t) -> !t attributes {graph.arena = 1}"),
     "a size that is not in normal form": main(RELU.replace("!t", SPELLED), f"(%x: {SPELLED}) -> {SPELLED}"),
 }
 

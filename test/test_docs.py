@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from tilewright.dialects.graph.declare import OPS
 from tilewright.frontends.onnx.ops import CONVERTERS
+from tilewright.passes import custom
 from tilewright.passes.registry import all_passes
 from tilewright.schedule import TensorIntrin
 
@@ -76,4 +77,5 @@ def test_the_onnx_ops_are_those_of_the_importer():
 
 def test_every_graph_op_and_pass_is_named():
     assert {op.name for op in OPS.values()} <= set(quoted(section("ir.md", "The graph dialect")))
-    assert set(all_passes()) <= set(quoted(section("ir.md", "The pipelines")))
+    built_in = all_passes().keys() - custom._defined
+    assert built_in <= set(quoted(section("ir.md", "The pipelines")))

@@ -39,7 +39,10 @@ def _copy_recursive_main(module: Module) -> None:
     if "main" not in defined or all(callee_name(call) != "main" for call in nested(root, "graph.call")):
         return
     name, copy = fresh_name("main.again", defined), defined["main"].clone(ir.InsertionPoint(module.mlir.body))
-    copy.attributes["sym_name"], copy.attributes["sym_visibility"] = STRING.encode(name), STRING.encode("private")
+    copy.attributes["sym_name"], copy.attributes["sym_visibility"] = (
+        STRING.encode(name),
+        STRING.encode("private"),
+    )
     for call in nested(root, "graph.call"):
         if callee_name(call) == "main":
             call.attributes["callee"] = SYMBOL.encode(name)

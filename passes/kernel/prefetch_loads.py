@@ -7,7 +7,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.indices import IndexReader
 from tilewright.dialects.loop.ops import PREFETCH
 from tilewright.dialects.module import Module, lowered_kernels
-from tilewright.dialects.walk import ancestors, body, defining_op, nested
+from tilewright.dialects.walk import ancestors, body, nested, producer
 from tilewright.passes.kernel.buffers import element_bytes
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim
@@ -36,12 +36,15 @@ def prefetch_loads(module: Module) -> None:
 def _streams(loop: ir.Operation, reader: IndexReader) -> dict[tuple[ir.Value, Dim], int]:
     """Where each stream is at the start of an iteration, and the elements that it moves by."""
     counter, found = reader(body(loop).arguments[0]), {}
+    if not isinstance(counter, sym.Expr):
+        return {}
     inner = [reader(body(each).arguments[0]) for each in nested(loop, "scf.for")[1:]]
-    for load in nested(loop, "memref.load") if isinstance(counter, sym.Expr) else ():
+    for load in nested(loop, "memref.load"):
         buffer, offset = load.operands
         start = sym.substitute(reader(offset), {each: 0 for each in inner if isinstance(each, sym.Expr)})
         split = sym.linear_split(start, counter)
-        is_outside = loop not in ancestors(source := defining_op(buffer)) and source.name != "memref.alloca"
+        source = producer(buffer)
+        is_outside = source is None or (loop not in ancestors(source) and source.name != "memref.alloca")
         is_known = all(leaf.kind != "unknown" for leaf in sym.leaves(start))
         stride = split[0] if split and is_outside and is_known else None
         if isinstance(stride, int) and stride * element_bytes(buffer.type.element_type) in _STREAM_BYTES:

@@ -80,6 +80,7 @@ def _split(home: ir.Operation, extent: Dim, reader: IndexReader) -> ir.Operation
 
     place, branches = ir.InsertionPoint(end), []
     for size in tested:
+        assert size is not None
         with place:
             test = arith.cmpi(arith.CmpIPredicate.eq, reader.emit(extent), index_constant(size))
             branches.append(branch := scf.IfOp(test, has_else=True))

@@ -20,7 +20,7 @@ def viewed(value: ir.Value) -> ir.Value:
 
 
 def unpacked(values: Sequence[ir.Value]) -> Iterator[ir.Value]:
-    """The values, with each tuple that is built here replaced by what is in it. It only exists once it is passed on."""
+    """The values, with each tuple built here replaced by its fields. It only exists once it is passed on."""
     pending, seen = list(values), set()
     while pending:
         if (value := pending.pop()) not in seen:

@@ -1,10 +1,10 @@
-"""Turns a planned module's graph functions into native code that runs the whole program. See `runtime/abi.py`."""
+"""Turns a planned module's graph functions into native code that runs the program. See `runtime/abi.py`."""
 
 from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects import pointers
-from tilewright.dialects.attributes import DIMS, INT, STRINGS
+from tilewright.dialects.attributes import DIM, STRINGS
 from tilewright.dialects.diagnostics import error_at, errors_at
 from tilewright.dialects.functions import callee_name, function_name, input_names, is_graph_function
 from tilewright.dialects.graph import checks, constants, structure
@@ -16,7 +16,7 @@ from tilewright.passes.lowering.aliases import direct_results, main_symbols, vie
 from tilewright.passes.lowering.host.frame import Frame
 from tilewright.passes.lowering.host.function import FunctionWriter, Shared, native_name
 from tilewright.passes.lowering.host.values import Held, child, object_sizes, release, retain
-from tilewright.passes.lowering.plan_memory import SLOT, SLOTS, is_planned
+from tilewright.passes.lowering.plan_memory import OFFSET, is_planned
 from tilewright.passes.registry import register
 from tilewright.runtime import abi
 from tilewright.value_types import is_direct
@@ -115,7 +115,7 @@ def _write_entry(main: ir.Operation, shared: Shared) -> None:
         *given, arena = (
             pointers.load(pointers.pointer(), buffers, k) for k in range(len(inputs) + len(end.operands) + 1)
         )
-        placed = _place_slots(main, frame, arena) | {
+        placed = _place_in_arena(main, frame, arena) | {
             viewed(value): given[len(inputs) + k] for k, value in direct.items()
         }
         writer = FunctionWriter(frame, shared, [*steps, end], placed)
@@ -146,14 +146,11 @@ def _write_entry(main: ir.Operation, shared: Shared) -> None:
     frame.finish()
 
 
-def _place_slots(main: ir.Operation, frame: Frame, arena: ir.Value) -> dict[ir.Value, ir.Value]:
-    slots = [arena]
-    for size in abi.aligned(DIMS.decode(main.attributes[SLOTS])):
-        slots.append(pointers.offset(scalar_type("int8"), slots[-1], frame.size(size)))
+def _place_in_arena(main: ir.Operation, frame: Frame, arena: ir.Value) -> dict[ir.Value, ir.Value]:
     return {
-        op.result: slots[INT.decode(op.attributes[SLOT])]
+        op.result: pointers.offset(scalar_type("int8"), arena, frame.size(DIM.decode(op.attributes[OFFSET])))
         for op in operations(body(main))
-        if SLOT in op.attributes
+        if OFFSET in op.attributes
     }
 
 

@@ -66,7 +66,7 @@ def _is_matched(value: ir.Value) -> bool:
     """Its size is then only checked after it has been written."""
     while (view := ops.produced_by(value, reshape)) is not None:
         value = view.operands[0]
-    return value != viewed(value)
+    return bool(value != viewed(value))
 
 
 class _Outliner:

@@ -1,52 +1,53 @@
 """Places main's intermediate tensors in one arena, and reuses a place once its tensor is dead.
 
-`graph.slots` on main lists the slots' sizes in bytes, and `graph.slot` on an allocation names one. The others
+`graph.arena` on main is its size in bytes, and `graph.offset` on an allocation is a place in it. The others
 come from the heap as the program runs: they outlive their function, or their size is not known at the start.
 """
 
 from mlir import ir
 
-from tilewright import symbolic as sym
-from tilewright.dialects.attributes import DIMS, INT
+from tilewright.dialects.attributes import DIM
 from tilewright.dialects.functions import is_graph_function
 from tilewright.dialects.graph import structure
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import body, operations
 from tilewright.passes.lowering.aliases import VIEWS, direct_results, main_symbols, unpacked, viewed
+from tilewright.passes.lowering.stacking import stack
 from tilewright.passes.registry import register
+from tilewright.runtime.abi import aligned
 from tilewright.symbolic import Dim
 from tilewright.value_types import is_direct
 
-SLOTS, SLOT = "graph.slots", "graph.slot"
+ARENA, OFFSET = "graph.arena", "graph.offset"
 
 # These read or write their operands and keep no hold on them.
 _BORROWERS = ("graph.launch", "graph.launch_extern", "graph.check_indices", "graph.tensor_to_shape")
-# Only for choosing among free slots. The sizes in the plan stay symbolic.
-_TYPICAL_SIZE = 64
 
 
 @register("plan-memory")
 def plan_memory(module: Module) -> None:
-    """Assign main's intermediate tensors to reusable slots, whose sizes may be symbolic."""
+    """Give main's intermediate tensors offsets in one arena, which may be symbolic."""
     main = functions(module).get("main")
     if main is None or not is_graph_function(main):
         return
-    sizes, slots = plan(main)
-    main.attributes[SLOTS] = DIMS.encode(sizes)
+    size, offsets = plan(main)
+    main.attributes[ARENA] = DIM.encode(size)
     for op in operations(body(main)):
-        if op in slots:
-            op.attributes[SLOT] = INT.encode(slots[op])
-        elif SLOT in op.attributes:
-            del op.attributes[SLOT]
+        if op in offsets:
+            op.attributes[OFFSET] = DIM.encode(offsets[op])
+        elif OFFSET in op.attributes:
+            del op.attributes[OFFSET]
 
 
 def is_planned(main: ir.Operation) -> bool:
     """Whether main has the plan that it would be given now."""
-    if SLOTS not in main.attributes or not is_graph_function(main):
+    if ARENA not in main.attributes or not is_graph_function(main):
         return False
-    written = {op: INT.decode(op.attributes[SLOT]) for op in operations(body(main)) if SLOT in op.attributes}
-    return (list(DIMS.decode(main.attributes[SLOTS])), written) == plan(main)
+    size, offsets = plan(main)
+    written = {op: op.attributes[OFFSET] for op in operations(body(main)) if OFFSET in op.attributes}
+    wanted = {op: DIM.encode(offset) for op, offset in offsets.items()}
+    return (main.attributes[ARENA], written) == (DIM.encode(size), wanted)
 
 
 def lifetimes(main: ir.Operation) -> dict[ir.Operation, tuple[int, int]]:
@@ -66,22 +67,7 @@ def lifetimes(main: ir.Operation) -> dict[ir.Operation, tuple[int, int]]:
     return {value.owner.operation: span for value, span in spans.items() if value not in escaped}
 
 
-def plan(main: ir.Operation) -> tuple[list[Dim], dict[ir.Operation, int]]:
-    """The largest tensors choose first, so that smaller ones fill the gaps in their slots' time."""
-    spans, sizes = lifetimes(main), list[Dim]()
-    busy: list[int] = []  # For each slot, a bit for each position.
-    slots = {}
-    for op in sorted(spans, key=lambda op: -_estimate(type_of(op.result).nbytes)):
-        first, last = spans[op]
-        wanted = (1 << last + 1) - (1 << first)
-        slots[op] = slot = next((k for k, taken in enumerate(busy) if not taken & wanted), len(busy))
-        if slot == len(busy):
-            busy.append(0)
-            sizes.append(0)
-        busy[slot] |= wanted
-        sizes[slot] = sym.maximum(sizes[slot], type_of(op.result).nbytes)
-    return sizes, slots
-
-
-def _estimate(size: Dim) -> int:
-    return sym.evaluate(size, dict.fromkeys(sym.symbol_names(size), _TYPICAL_SIZE))
+def plan(main: ir.Operation) -> tuple[Dim, dict[ir.Operation, Dim]]:
+    spans = lifetimes(main)
+    offsets, size = stack(list(spans.values()), [aligned(type_of(op.result).nbytes) for op in spans])
+    return size, dict(zip(spans, offsets, strict=True))

@@ -90,7 +90,7 @@ def test_sizes_that_come_from_data():
     assert (pairs.tolist(), ones.tolist()) == ([[1, 1], [2, 2], [7, 7]], [1, 1])
     with pytest.raises(tw.Error, match="-3 can't be a size"):
         exe(np.array([-3], "float32"))
-    with pytest.raises(tw.Error, match="larger than the limit|out of memory"):
+    with pytest.raises(tw.Error, match=r"larger than the limit|out of memory"):
         exe(np.array([2**47], "float32"))
 
 
@@ -141,7 +141,7 @@ def test_an_external_function_in_c():
     graph.register_extern("test.reverse", ctypes.cast(reverse, ctypes.c_void_p).value, override=True)
     exe = compiled(lambda _, x: graph.call_extern("test.reverse", x + 1, result=VECTOR), x=VECTOR)
     assert_array_equal(exe(X), X[::-1] + 1)
-    with pytest.raises(tw.Error, match='"test.reverse" failed with status 42'):
+    with pytest.raises(tw.Error, match=r'"test\.reverse" failed with status 42'):
         exe(X[:0])
 
 
@@ -149,7 +149,7 @@ def test_faults_of_external_functions():
     def code(_, x):
         return graph.call_extern("test.faulty", x, result=VECTOR)
 
-    with pytest.raises(tw.Error, match='no external function "test.faulty"'):
+    with pytest.raises(tw.Error, match=r'no external function "test\.faulty"'):
         compiled(code, x=VECTOR)
     graph.register_extern("test.faulty", lambda x: x[1:] if x.size > 1 else x[5])
     with pytest.raises(tw.Error, match=r"must have the shape \(9,\), not \(8,\)"):
@@ -166,8 +166,7 @@ def escapes(bb, x):
 
 def impure_in_dataflow(bb, x):
     with bb.dataflow():
-        return_value = bb.emit_output(graph.call_extern("anything", x, result=VECTOR))
-    return return_value
+        return bb.emit_output(graph.call_extern("anything", x, result=VECTOR))
 
 
 @pytest.mark.parametrize(
@@ -181,7 +180,7 @@ def impure_in_dataflow(bb, x):
         (lambda bb, x: bb.match_shape(x, ("n + 1",)), r"can never match \(n \+ 1\)"),
         (lambda _, x: graph.if_(x > 0, x, x), r"a condition must be bool\(\), not bool\(n\)"),
         (lambda _, x: graph.if_(True, x, (x, x)), "the branches must give one type"),
-        (lambda _, x: x if x else x, "not known until it runs"),
+        (lambda _, x: x if x else -x, "not known until it runs"),
         (lambda _, x: x(1), "can't be called"),
         (lambda _, x: graph.function([INT], lambda k: k)(x), "argument 0 of the function must be int64"),
         (lambda _, x: graph.match(prelude.nil(INT), Nil=x), "no case for Cons"),

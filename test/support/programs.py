@@ -15,5 +15,6 @@ def module_of(code, **params):
 def compiled(code, **params):
     """By way of its text, so that every program also tests the round trip."""
     module = module_of(code, **params)
-    assert str(parsed := tw.parse(module.text(locations=True))) == str(module)
+    parsed = tw.parse(module.text(locations=True))
+    assert str(parsed) == str(module)
     return tw.compile(parsed)

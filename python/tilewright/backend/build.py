@@ -7,7 +7,7 @@ from mlir import ir
 
 from tilewright.backend.llvm import Unit, assembly
 from tilewright.backend.units import Job, compile_units
-from tilewright.dialects.attributes import DIMS, STRINGS
+from tilewright.dialects.attributes import DIM, STRINGS
 from tilewright.dialects.diagnostics import describe, error_at, errors_at
 from tilewright.dialects.functions import callee_name, input_names, result_names
 from tilewright.dialects.graph import checks, constants
@@ -26,7 +26,7 @@ from tilewright.passes.lowering.emit_host import (
     table_entries,
 )
 from tilewright.passes.lowering.host.function import has_work
-from tilewright.passes.lowering.plan_memory import SLOTS
+from tilewright.passes.lowering.plan_memory import ARENA
 from tilewright.passes.manager import run_in_place
 from tilewright.runtime import abi
 from tilewright.runtime.executable import Executable, Image
@@ -75,7 +75,7 @@ def _signature(main: ir.Operation) -> Signature:
         outputs=tuple(zip(result_names(main), returned_types(main), strict=True)),
         symbols=tuple(main_symbols(main)),
         size_checks=tuple(SizeCheck(place, need.left, need.relation, need.right) for place, need in needs),
-        arena_bytes=sum(abi.aligned(DIMS.decode(main.attributes[SLOTS]))),
+        arena_bytes=DIM.decode(main.attributes[ARENA]),
     )
     if len(dict(signature.inputs)) != len(signature.inputs):
         raise error_at(main.location, "two inputs have the same name")

@@ -98,7 +98,7 @@ class Builder:
     def function(
         self, name: str, params: Sequence[Var], result: ValueType | None = None
     ) -> Iterator[GlobalFunction]:
-        """Define a function, which ends with `emit_func_output`. To call itself it needs its `result` type."""
+        """Define a function, which ends with `emit_func_output`. To call itself it needs a `result` type."""
         if not isinstance(params, Sequence) or not all(isinstance(param, Var) for param in params):
             raise Error("a function's parameters are a list of graph.Var")
         with mlir_context(), ir.Location.file(*user_line(), 0), ir.InsertionPoint(self._module.mlir.body):
@@ -189,7 +189,7 @@ class Builder:
         return var
 
     def match_shape(self, expr: Any, shape: Sizes, name: str | None = None) -> Var:
-        """Give a tensor or a shape these sizes. A new symbol is bound, and the rest are checked at run time."""
+        """Give a tensor or a shape these sizes. A new symbol is bound; the rest are checked at run time."""
 
         def emit(_: Builder, value: ir.Value) -> ir.Value:
             found, sizes = value_type(value), sizes_from(shape)
@@ -204,7 +204,7 @@ class Builder:
         return self.emit(Expr("match_shape", [as_expr(expr)], emit), name)
 
     def normalize(self, expr: Any) -> Expr:
-        """Emit what is nested in an expression, and return it in A-normal form: with only `Var`s as operands."""
+        """Emit what is nested in an expression, and return it in A-normal form: its operands are `Var`s."""
         top = as_expr(expr)
         return top if isinstance(top, Var) else top.with_args(*map(self.emit, top.args))
 
@@ -274,7 +274,7 @@ class Builder:
     def _expect_bound(self, names: set[str]) -> None:
         for name in sorted(names - self._scope.symbols):
             raise Error(
-                f"the size {name} is not known here: give it as a plain dimension, or bind it with match_shape"
+                f"the size {name} is not known here: make it a plain dimension, or bind it with match_shape"
             )
 
     def _arrive(self, variables: Sequence[Var], values: Sequence[ir.Value]) -> None:

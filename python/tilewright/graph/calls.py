@@ -20,6 +20,8 @@ from tilewright.graph.types import checked_types
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import ShapeType, TupleType, ValueType, map_sizes, unify
 
+NOTHING = TupleType(())
+
 
 def call_dps(kernel: Module, *arguments: Any) -> Expr:
     """Call the one loop function of a module, scheduled or not. Its symbols are read off the arguments."""
@@ -52,7 +54,7 @@ def _add_kernel(bb: Builder, function: ir.Operation) -> str:
     return bb._kernels[text]
 
 
-def call_extern(name: str, *arguments: Any, result: ValueType = TupleType(()), pure: bool = False) -> Expr:
+def call_extern(name: str, *arguments: Any, result: ValueType = NOTHING, pure: bool = False) -> Expr:
     """Call what `register_extern` has by that name when the module is compiled.
 
     The arguments are tensors, and `result` is the type of a tensor or a tuple of them. Only a `pure` call,

@@ -58,7 +58,7 @@ def while_loop(
     state: Any,
     state_type: ValueType | None = None,
 ) -> Expr:
-    """`while condition(state): state = step(state)`. If sizes change, give a `state_type` with None for them."""
+    """`while condition(state): state = step(state)`. In `state_type`, None is a size that changes."""
 
     def emit(bb: Builder, first: ir.Value) -> ir.Value:
         written = value_type(first) if state_type is None else bb._define_types(*checked_types([state_type]))

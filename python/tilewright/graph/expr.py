@@ -177,7 +177,7 @@ def as_expr(value: Any, wanted: ValueType | None = None) -> Expr:
 
 
 def as_dims(shape: Any) -> Shape:
-    """A shape argument inside an `operator`: a shape value, or sizes. An int may be negative, for the op to read."""
+    """A shape argument of an `operator`: a shape value, or sizes. The op may allow a negative int."""
     if isinstance(shape, ir.Value):
         found = value_type(shape)
         if not isinstance(found, ShapeType):

@@ -56,7 +56,7 @@ def some(value: Any) -> Expr:
 
 
 def fold(step: Callable[[Var, Var], Any], start: Any, items: Any, result: ValueType | None = None) -> Expr:
-    """`step(total, item)` from left to right. If the total's sizes change, give its type with None for them."""
+    """`step(total, item)` from left to right. In the total's type, None is a size that changes."""
 
     def run(rest: Var, _: ValueType) -> Expr:
         state_type = None if result is None else TupleType((result, rest.type))

@@ -69,7 +69,7 @@ def checked_types(given: Iterable[ValueType]) -> tuple[ValueType, ...]:
     for each in found:
         if not isinstance(each, ValueType):
             raise Error(f"expected types such as graph.Tensor((4, 'n'), 'float32'), not {given!r}")
-    return found  # type: ignore[return-value]
+    return found
 
 
 def with_open_sizes_named(value: ValueType) -> ValueType:

@@ -10,8 +10,6 @@ as bare memory, and any other value as an object. `sizes` holds the symbols, sor
 over its tuple of arguments, and returns its result, or null after a failure.
 """
 
-from collections.abc import Iterable
-
 from tilewright.symbolic import Dim, ceildiv
 
 ENTRY = "tw_main"
@@ -38,6 +36,6 @@ REFERENCES, PREVIOUS, NEXT, CHILD_COUNT, TAG, CHILDREN = range(6)
 ALIGNMENT = 64
 
 
-def aligned(sizes: Iterable[Dim]) -> list[Dim]:
-    """The room that slots of these sizes take in the arena, one after another."""
-    return [ceildiv(size, ALIGNMENT) * ALIGNMENT for size in sizes]
+def aligned(size: Dim) -> Dim:
+    """The room that this many bytes take in the arena."""
+    return ceildiv(size, ALIGNMENT) * ALIGNMENT

@@ -121,7 +121,7 @@ class Executable:
         if call is not None:
             for k, (_, value_type) in enumerate(signature.outputs):
                 if k not in outputs:
-                    outputs[k] = call.read(buffers[len(given) + k], value_type)
+                    outputs[k] = call.read(buffers[len(given) + k] or 0, value_type)
                 elif self._shares_closures:
                     outputs[k] = outputs[k].copy()
         return outputs[0] if len(outputs) == 1 else tuple(outputs[k] for k in range(len(outputs)))

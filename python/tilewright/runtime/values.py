@@ -1,4 +1,4 @@
-"""Graph values between Python and the objects of `abi.py`. Neither way recurses, so a value can be of any depth."""
+"""Graph values between Python and the objects of `abi.py`. Neither way recurses, so values can be deep."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Data(NamedTuple):
 
 
 class Writer:
-    """Makes objects, which live as long as it does. `code_for` gives the address of a Python function's code."""
+    """Makes objects, which live as long as it does. `code_for` gives a Python function an address."""
 
     def __init__(
         self,

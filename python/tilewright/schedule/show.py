@@ -1,4 +1,4 @@
-"""Prints a scheduled function as Python-like loops. A ragged tile shows as a test, and runs as a shorter loop."""
+"""Prints a scheduled function as Python-like loops. A ragged tile shows as a test, but runs shorter."""
 
 from collections.abc import Iterable
 

@@ -180,7 +180,7 @@ A, N, K = loop.placeholder((4,), name="A"), loop.placeholder((4,), "int8", name=
         (lambda i: N[i] + 1000, "1000 is not a value of int8"),
         (lambda i: N[i] / 2, "/ is not defined on int8"),
         (lambda i: loop.exp(N[i]), "exp is not defined on int8"),
-        (lambda i: A[i].astype("float16"), "float16 is not supported"),
+        (lambda i: A[i].astype("complex64"), "complex64 is not supported"),
         (lambda i: A[i] if i else 0, "use loop.select"),
         (lambda i: sum(A[j] for j in range(i)), "has no value until it runs"),
         (lambda i: float(A[i]), "has no value until it runs"),

@@ -10,14 +10,15 @@
 !y = tensor<?xf32, ["n"]>
 
 // A bad index returns before the kernel runs. A kernel with no elements to write is not called.
-// CHECK-LABEL: func.func @tw_main(%arg0: !llvm.ptr, %arg1: !llvm.ptr, %arg2: !llvm.ptr, %arg3: !llvm.ptr)
+// CHECK-LABEL: llvm.func @tw_main(%arg0: !llvm.ptr, %arg1: !llvm.ptr, %arg2: !llvm.ptr, %arg3: !llvm.ptr)
 // CHECK: scf.for
 // CHECK: arith.extsi
-// CHECK: cf.cond_br %{{.*}}, ^bb1, ^bb2
-// CHECK-NEXT: ^bb1:
-// CHECK-NEXT: return
+// CHECK: cf.cond_br %{{.*}}, ^[[EXIT:bb[0-9]+]], ^
 // CHECK: call @fused_take({{.*}}, %arg3) : (!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, !llvm.ptr) -> ()
-// CHECK-NEXT: return
+// CHECK-NOT: call
+// CHECK: ^[[EXIT]]:
+// CHECK-NOT: call
+// CHECK: llvm.return
 // CHECK: func.func private @fused_take(!llvm.ptr, !llvm.ptr, !llvm.ptr, i64, !llvm.ptr)
 // CHECK-NOT: func.func
 func.func @main(%table: tensor<9xf32>, %ids: !ids, %empty: tensor<0xf32>) -> (!y, tensor<0xf32>) {

@@ -49,12 +49,13 @@ func.func @a_value_that_escapes(%x: !t) -> (!t, !t) {
   return %0, %1 : !t, !t
 }
 
-// CHECK-LABEL: @views_are_free_and_inputs_are_copied
+// A view is free, but an input that main returns has to be copied.
+// CHECK-LABEL: @main
 // CHECK-NEXT: %0 = call @fused_sqrt(%arg0)
 // CHECK-NEXT: %1 = "graph.reshape"(%0)
 // CHECK-NEXT: %2 = call @fused_broadcast_to(%arg0)
 // CHECK-NEXT: return %1, %2
-func.func @views_are_free_and_inputs_are_copied(%x: !t) -> (tensor<16xf32>, !t) {
+func.func @main(%x: !t) -> (tensor<16xf32>, !t) {
   %0 = "graph.sqrt"(%x) : (!t) -> !t
   %1 = "graph.reshape"(%0) {shape = [16]} : (!t) -> tensor<16xf32>
   return %1, %x : tensor<16xf32>, !t

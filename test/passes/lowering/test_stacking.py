@@ -1,0 +1,33 @@
+import itertools
+import random
+
+import pytest
+
+from tilewright import symbolic as sym
+from tilewright.passes.lowering.stacking import stack
+
+SIZES = ["0", "3", "7*n", "n*m", "m*m", "2*(n // 3)*k", "min(n, 5)", "k + 1", "n - 4", "5*m"]
+
+
+@pytest.mark.parametrize("most_cases", [2, 32])
+@pytest.mark.parametrize("seed", range(5))
+def test_buffers_that_live_at_once_never_overlap(seed, most_cases, monkeypatch):
+    monkeypatch.setattr("tilewright.passes.lowering.stacking._MAX_CASES", most_cases)
+    rng = random.Random(seed)
+    spans = [(start := rng.randrange(30), start + rng.randrange(12)) for _ in range(30)]
+    sizes = [sym.parse_dim(rng.choice(SIZES)) for _ in spans]
+    offsets, total = stack(spans, sizes)
+    for _ in range(10):
+        values = {name: rng.choice([0, 1, 2, 9, 64, 1000]) for name in "nmk"}
+        starts = [sym.evaluate(offset, values) for offset in offsets]
+        ends = [start + max(sym.evaluate(n, values), 0) for start, n in zip(starts, sizes, strict=True)]
+        assert min(starts) >= 0
+        assert max(ends) <= sym.evaluate(total, values)
+        for a, b in itertools.combinations(range(len(spans)), 2):
+            if spans[a][0] <= spans[b][1] and spans[b][0] <= spans[a][1]:
+                assert ends[a] <= starts[b] or ends[b] <= starts[a]
+
+
+def test_small_buffers_share_the_place_of_a_large_one():
+    n = sym.symbol("n")
+    assert stack([(0, 1), (2, 4), (3, 4), (4, 5), (0, 5)], [3 * n, n, n, n, n])[1] == 4 * n

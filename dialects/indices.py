@@ -90,9 +90,13 @@ _AFFINE = {"affine.apply": sym.minimum, "affine.min": sym.minimum, "affine.max":
 
 
 class IndexReader:
-    """Reads index values as expressions. What it can't see into becomes an unknown."""
+    """Reads index values as expressions. What it can't see into becomes an unknown.
 
-    def __init__(self) -> None:
+    `all_emitted` says that the values come from `IndexEmitter`, which only divides unsigned what is >= 0.
+    """
+
+    def __init__(self, all_emitted: bool = False) -> None:
+        self._all_emitted = all_emitted
         self._known: dict[ir.Value, Dim] = {}
         self._values: dict[Atom, ir.Value] = {}
 
@@ -143,7 +147,8 @@ class IndexReader:
             return _ARITH[op.name](*map(self, op.operands))
         if op.name in _DIVISIONS:
             a, b = self(op.operands[0]), self(_without_zero_guard(op.operands[1]))
-            exact = op.name == "arith.floordivsi" or (sym.prove_nonnegative(a) and sym.prove_nonnegative(b))
+            exact = self._all_emitted or op.name == "arith.floordivsi"
+            exact = exact or (sym.prove_nonnegative(a) and sym.prove_nonnegative(b))
             return _DIVISIONS[op.name](a, b) if exact else None
         if op.name in _AFFINE:
             affine_map, operands = op.attributes["map"].value, [self(operand) for operand in op.operands]

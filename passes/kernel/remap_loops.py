@@ -56,7 +56,8 @@ def remap_loops(module: Module) -> None:
         normalize_loops(kernel)
         while loop := next((op for op in nested(kernel, "scf.for") if BAND in op.attributes), None):
             with ir.InsertionPoint(loop), loop.location, errors_at(loop.location):
-                _remap(loop, IndexReader())
+                # Only bounds are read. Once an outer band is remapped, their signs may be beyond proof.
+                _remap(loop, IndexReader(all_emitted=True))
 
 
 def _members(first: ir.Operation, mark: BandMark) -> dict[int, ir.Operation]:

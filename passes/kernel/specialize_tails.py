@@ -9,7 +9,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.indices import IndexReader, index_constant
 from tilewright.dialects.loop.ops import loop_kind, marked_loops
 from tilewright.dialects.module import Module, lowered_kernels
-from tilewright.dialects.walk import ancestors, body, clone, nested, operations
+from tilewright.dialects.walk import ancestors, body, clone, nested, operations, producer
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim
 
@@ -55,9 +55,16 @@ def _outermost_ragged_tile(root: ir.Operation, reader: IndexReader) -> tuple[ir.
             if outer.name == "scf.for"
             and (body(outer).arguments[0] in counters or loop_kind(outer) == "parallel")
         ]
-        if homes:
+        if homes and not any(_is_computed_in(homes[0], value) for value in counters):
             found.append((len(list(ancestors(homes[0]))), homes[0], extent))
     return min(found, key=lambda entry: entry[0])[1:] if found else None
+
+
+def _is_computed_in(home: ir.Operation, value: ir.Value) -> bool:
+    """As a quotient that the reader can't see into may be, too late for a test at the top of the body."""
+    source = producer(value)
+    source = value.owner.owner.operation if source is None else source
+    return source != home and home in ancestors(source)
 
 
 def _split(home: ir.Operation, extent: Dim, reader: IndexReader) -> ir.Operation:

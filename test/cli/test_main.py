@@ -9,6 +9,8 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+from support.programs import module_of
+from tilewright import graph
 from tilewright.cli import commands, reference
 from tilewright.cli.main import main
 
@@ -126,6 +128,12 @@ def test_the_kind_of_model_is_told_by_content(tilewright):
     assert "[-0, -1, -2]" in tilewright("run", "text.onnx", "--input", "input0=row.npy").out
     assert "output0: float32(7)" in tilewright("run", "text.onnx", "--dim", "n=7").out
     assert tilewright("run", "binary.mlir", "--check").status == 0
+
+
+def test_a_result_that_is_no_tensor(tilewright):
+    pair = graph.Tuple(graph.Tensor((2,)), graph.Tensor((2,)))
+    Path("pair.mlir").write_text(str(module_of(lambda _, x: (x[0], x), x=pair)))
+    assert "only passes tensors, not tuple<" in tilewright("run", "pair.mlir").refusal()
 
 
 def test_bench(tilewright):

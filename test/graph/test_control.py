@@ -226,3 +226,28 @@ def test_calls_from_several_threads():
         assert list(pool.map(lambda n: exe(list(range(n))), range(200))) == [
             n * (n - 1) // 2 for n in range(200)
         ]
+
+
+@pytest.mark.parametrize("size", [1, 6])
+def test_sizes_are_checked_in_what_only_passes_through(size):
+    four, wrong = graph.Tensor((4,)), np.zeros(size, "float32")
+    for kind, value in (prelude.List(four), [wrong]), (prelude.Option(four), wrong):
+        with pytest.raises(tw.Error, match=rf"must hold float32\(4\) there, not an array of shape \({size},"):
+            compiled(lambda _, x: x, x=kind)(value)
+    with pytest.raises(tw.Error, match=r"must hold float32\(4\)"):
+        compiled(lambda _, f: f(), f=graph.Function([], prelude.List(four)))(lambda: [wrong])
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        lambda _, x: graph.while_loop(lambda: True, lambda state: state, x),
+        lambda _, x: graph.while_loop(lambda _: True, 3, x),
+        lambda _, x: graph.let(x, lambda a, b: a + b),
+        lambda _, x: prelude.map(3, prelude.nil(x.type)),
+        lambda _, x: prelude.fold(lambda total: total, x, prelude.nil(x.type)),
+    ],
+)
+def test_code_that_cannot_take_its_arguments(code):
+    with pytest.raises(tw.Error, match=r"must be a function of [12] argument"):
+        compiled(code, x=graph.Tensor((2,)))

@@ -16,3 +16,7 @@ def test_random_sequences(first):
 
 def test_copies_of_a_producer_that_get_merged():
     assert check_seed(1377)["compute_at", True] > 0
+
+
+def test_a_ragged_band_inside_another():
+    assert check_seed(3426)["decompose_reduction", True] > 0

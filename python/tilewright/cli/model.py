@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlir import ir
+
 from tilewright.cli.demo import demo_network
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import errors_at
@@ -42,6 +44,10 @@ def load_model(path: Path | None, dims: Mapping[str, int]) -> Model:
     else:
         module, onnx, sizes = from_onnx(source, dims=dims), source, {}
     with mlir_context(), errors_at((main := main_function(module)).location):
+        signature = main.attributes["function_type"].value
+        for each in *signature.inputs, *signature.results:
+            if not isinstance(each, ir.RankedTensorType | ir.UnrankedTensorType):
+                raise Error(f"the command line only passes tensors, not {each}: call this one from Python")
         inputs = dict(zip(input_names(main), input_types(main), strict=True))
         outputs = result_names(main)
     return Model(name, module, onnx, inputs, outputs, sizes, time.perf_counter() - start)

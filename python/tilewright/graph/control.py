@@ -25,8 +25,18 @@ from tilewright.value_types import DataType, FunctionType, TupleType, ValueType,
 _PENDING = TupleType(())
 
 
+def expect_callable(what: str, code: Any, count: int) -> None:
+    try:
+        inspect.signature(code).bind(*range(count))
+    except TypeError:
+        raise Error(f"{what} must be a function of {count} argument{'s' * (count != 1)}") from None
+    except ValueError:
+        pass  # A built-in with no signature.
+
+
 def let(value: Any, then: Callable[[Var], Any]) -> Expr:
     """Compute `value` once, here, and go on with it as a `Var`, whose type is known."""
+    expect_callable("what let goes on with", then, 1)
     return Expr("let", [as_expr(value)], lambda bb, found: bb._value(as_expr(then(bb._var(found)))))
 
 
@@ -59,6 +69,8 @@ def while_loop(
     state_type: ValueType | None = None,
 ) -> Expr:
     """`while condition(state): state = step(state)`. In `state_type`, None is a size that changes."""
+    expect_callable("a loop's condition", condition, 1)
+    expect_callable("a loop's step", step, 1)
 
     def emit(bb: Builder, first: ir.Value) -> ir.Value:
         written = value_type(first) if state_type is None else bb._define_types(*checked_types([state_type]))
@@ -88,6 +100,7 @@ def function(
     With `recursive`, `code` takes the closure itself first, and `result` must be given.
     """
     written = checked_types(params)
+    expect_callable("a function's code", code, len(written) + recursive)
     if recursive and result is None:
         raise Error("a recursive function needs its `result` type")
 

@@ -8,6 +8,7 @@ from tilewright.graph.builder import Builder
 from tilewright.graph.control import (
     construct,
     definition,
+    expect_callable,
     fields_of,
     function,
     is_constructor,
@@ -57,6 +58,7 @@ def some(value: Any) -> Expr:
 
 def fold(step: Callable[[Var, Var], Any], start: Any, items: Any, result: ValueType | None = None) -> Expr:
     """`step(total, item)` from left to right. In the total's type, None is a size that changes."""
+    expect_callable("fold's step", step, 2)
 
     def run(rest: Var, _: ValueType) -> Expr:
         state_type = None if result is None else TupleType((result, rest.type))

@@ -68,7 +68,7 @@ def checked_types(given: Iterable[ValueType]) -> tuple[ValueType, ...]:
     found = tuple(given) if isinstance(given, Iterable) else (None,)
     for each in found:
         if not isinstance(each, ValueType):
-            raise Error(f"expected types such as graph.Tensor((4, 'n'), 'float32'), not {given!r}")
+            raise Error(f"expected a list of types such as graph.Tensor((4, 'n'), 'float32'), not {given!r}")
     return found
 
 

@@ -13,6 +13,7 @@ from tilewright.errors import Error
 from tilewright.runtime import abi
 from tilewright.runtime.externs import view
 from tilewright.runtime.signature import Array, as_array
+from tilewright.symbolic import Shape
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import DataType, FunctionType, ShapeType, TupleType, ValueType
 
@@ -46,7 +47,7 @@ class Writer:
         self._kept: list[Any] = []
 
     def write(self, what: str, value: Any, value_type: ValueType, copy: bool) -> int:
-        """The address of the object. Sizes are left for the compiled code to check."""
+        """The address of the object. Symbolic sizes are left for the compiled code to check."""
         # A link is a word that holds the position of an object, until that is known as an address.
         words, links = [0], []
         pending: list[tuple[int, Any, ValueType, int]] = [(0, value, value_type, 0)]
@@ -90,7 +91,7 @@ class Writer:
 
     def _array(self, what: str, value: Any, wanted: TensorType, copy: bool) -> Array:
         array = as_array(what, value, wanted)
-        if array.ndim != wanted.rank:
+        if array.shape != wanted.shape and not _fits(array.shape, wanted.shape):
             raise Error(f"{what} must hold {wanted} there, not an array of shape {array.shape}")
         self._kept.append(array := array.copy() if copy else array)
         return array
@@ -115,6 +116,12 @@ class Writer:
         return names.index(value.constructor), value.fields, data.constructors[value.constructor]
 
 
+def _fits(sizes: tuple[int, ...], wanted: Shape) -> bool:
+    return len(sizes) == len(wanted) and all(
+        size == dim for size, dim in zip(sizes, wanted, strict=True) if isinstance(dim, int)
+    )
+
+
 def _items(what: str, value: Any, wanted: DataType) -> Any:
     if isinstance(value, Data) or not (isinstance(value, list | tuple) or np.ndim(value) > 0):
         raise Error(f"{what} must hold a list for {wanted}, not {_described(value)}")
@@ -132,7 +139,7 @@ def read_shape(what: str, value: Any, wanted: ShapeType) -> tuple[int, ...]:
         sizes = tuple(map(operator.index, value))
     except TypeError:
         sizes = (-1,)
-    if len(sizes) != len(wanted.shape) or not all(0 <= size <= 2**48 for size in sizes):
+    if not _fits(sizes, wanted.shape) or not all(0 <= size <= 2**48 for size in sizes):
         raise Error(f"{what} must hold a tuple of {len(wanted.shape)} sizes for {wanted}, not {value!r}")
     return sizes
 

@@ -58,6 +58,7 @@ def compile(
             if name != "main":  # So that it goes, unless main needs it.
                 function.attributes["sym_visibility"] = ir.StringAttr.get("private")
         run_in_place(module, pipelines.OPTIMIZE, machine)
+        run_in_place(module, pipelines.LOWER_GRAPH, machine)
         return build(module, machine, threads and int(threads))
 
 

@@ -1,4 +1,4 @@
-"""From a graph that needs no more optimising to an executable."""
+"""From a graph of kernel launches to an executable."""
 
 import hashlib
 from functools import partial
@@ -36,8 +36,7 @@ from tilewright.targets import Target
 
 
 def build(module: Module, target: Target, threads: int | None) -> Executable:
-    """The module is used up."""
-    run_in_place(module, pipelines.LOWER_GRAPH, target)
+    """The module has been through `LOWER_GRAPH`, and is used up."""
     main = main_function(module)
     signature, defined = _signature(main), data_types(module.mlir.operation)
     table = [_table_entry(op, module) for op in table_entries(module)]

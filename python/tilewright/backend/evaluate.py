@@ -12,7 +12,9 @@ from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import body, clone, operations, producer
 from tilewright.dialects.weights import Array
+from tilewright.passes import pipelines
 from tilewright.passes.lowering.aliases import viewed
+from tilewright.passes.manager import run_in_place
 from tilewright.targets import host_target
 
 
@@ -48,7 +50,8 @@ def evaluate_constants(module: Module, values: Sequence[ir.Value]) -> list[Array
     stored = [op for op in map(producer, sources) if op is not None and op.name in constants.NAMES]
     arrays = {op.result: constants.contents(op, module.weights) for op in stored}
     if computed := [value for value in sources if value not in arrays]:
-        results = build(_extract(module, computed), host_target(), None)()
+        run_in_place(part := _extract(module, computed), pipelines.LOWER_GRAPH, host_target())
+        results = build(part, host_target(), None)()
         arrays.update(zip(computed, results if isinstance(results, tuple) else [results], strict=True))
     return [arrays[viewed(value)].reshape(type_of(value).static_shape) for value in values]
 

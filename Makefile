@@ -1,12 +1,13 @@
 # make run [MODEL=model.onnx]   compile a model, check it against a reference and time it
 # make test                     lit and pytest
+# make test-models              the tests on large models
 # make lint                     ruff, mypy and the import rules
 
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run test lint
+.PHONY: run test test-models lint
 
 # The shell reads MODEL from the environment, so that spaces and quotes in it survive.
 export MODEL
@@ -16,6 +17,9 @@ run: $(VENV)/.installed
 test: $(VENV)/.installed-test
 	$(BIN)/lit --succinct --verbose test
 	$(BIN)/pytest -q -n 2
+
+test-models: $(VENV)/.installed-test
+	$(BIN)/pytest -q -m models
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .

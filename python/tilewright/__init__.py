@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from tilewright import graph, loop, onnx_backend, passes, schedule
     from tilewright.compiler import compile
     from tilewright.dialects.module import Module, parse
+    from tilewright.frontends.mxnet import from_mxnet
     from tilewright.frontends.onnx import from_onnx
+    from tilewright.frontends.tensorflow import from_tensorflow
+    from tilewright.frontends.torch import from_torch
+    from tilewright.runtime.archive import load
     from tilewright.runtime.executable import Executable
     from tilewright.schedule import Schedule, Trace
 
@@ -26,8 +30,12 @@ __all__ = [
     "ScheduleError",
     "Trace",
     "compile",
+    "from_mxnet",
     "from_onnx",
+    "from_tensorflow",
+    "from_torch",
     "graph",
+    "load",
     "loop",
     "onnx_backend",
     "parse",
@@ -42,7 +50,11 @@ _HOMES = {
     "Schedule": "schedule",
     "Trace": "schedule",
     "compile": "compiler",
+    "from_mxnet": "frontends.mxnet",
     "from_onnx": "frontends.onnx",
+    "from_tensorflow": "frontends.tensorflow",
+    "from_torch": "frontends.torch",
+    "load": "runtime.archive",
     "parse": "dialects.module",
 }
 

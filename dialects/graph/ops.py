@@ -1,28 +1,24 @@
 """The whole graph dialect: importing this registers every family."""
 
+import importlib
+import pkgutil
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from mlir import ir
 
 from tilewright.dialects.declare import OpSignature
-from tilewright.dialects.graph import (
-    checks,
-    constants,
-    contraction,
-    elementwise,
-    indexing,
-    movement,
-    random,
-    reduction,
-    sorting,
-    structure,
-    window,
-)
+from tilewright.dialects.graph import checks, constants, movement, structure
 from tilewright.dialects.graph.declare import OPS, GraphOp
 from tilewright.dialects.walk import producer
 
-FAMILIES = (elementwise, movement, indexing, reduction, sorting, contraction, window, random)
+# The files beside this one that work on ops, and so import it. Every other may declare some.
+_USERS = ("infer", "ops", "verify", "verify_structure")
+
+for _file in pkgutil.iter_modules([str(Path(__file__).parent)]):
+    if _file.name not in _USERS:
+        importlib.import_module(f"{__package__}.{_file.name}")
 
 
 def signatures() -> list[OpSignature]:

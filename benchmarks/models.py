@@ -1,16 +1,17 @@
-"""Real models beside ONNX Runtime, in float32 and untuned: speed, accuracy and the cost of compiling.
+"""Real models beside ONNX Runtime, OpenVINO and PyTorch, in float32 and untuned: speed, accuracy and costs.
 
     pip install -e '.[bench]'
+    pip install --no-deps openvino    # Its one other dependency is its telemetry.
     python benchmarks/models.py
-    python benchmarks/models.py --models minilm --threads 1 --no-compile-cost
+    python benchmarks/models.py --models minilm --threads 1 --no-torch --no-compile-cost --no-memory
     python benchmarks/models.py --onnx model.onnx --dim batch=1 --dim seq=128
 
 Markdown tables go to stdout, and the exit status is 1 if a figure misses one of the bars below.
-side_by_side.py and compile_cost.py say how the figures are taken. Run it on a quiet machine.
+side_by_side.py, compile_cost.py and run_memory.py say how the figures are taken. Run it on a quiet machine.
 """
 
 import argparse
-import os
+import functools
 import platform
 import re
 import statistics
@@ -23,6 +24,8 @@ from pathlib import Path
 import numpy as np
 
 import compile_cost
+import peers
+import run_memory
 import side_by_side
 import tilewright as tw
 import zoo
@@ -30,11 +33,13 @@ from tilewright.cli.terminal import Parser, exit_status
 from tilewright.runtime.cpus import available_cpus
 from tilewright.targets import parse_target
 
-# A speed is ONNX Runtime's time over Tilewright's, so higher is better.
-LEAST_MEAN_SPEED = 0.75
-LEAST_ROW_SPEED = 0.6
+# A speed is the faster runtime's time over Tilewright's, so higher is better.
+LEAST_MEAN_SPEED = 1.10
+LEAST_SPEED_IN_MEAN = 0.95
+LEAST_OTHER_SPEED = 1.0
 MOST_DIFFERENCE = 1e-3
 MOST_COLD_SECONDS = 20
+MOST_COLD_SECONDS_OF = {"resnet-50": 10}
 MOST_WARM_SECONDS = 5
 
 
@@ -47,19 +52,27 @@ class Row:
     model: str
     case: str
     threads: int
-    timing: side_by_side.Timing
+    timings: dict[str, side_by_side.Timing]
     difference: float
+
+    @property
+    def speed(self):
+        return min(self.timings[name].speed for name in peers.RUNTIMES)
 
 
 def main():
     arguments = read_arguments()
-    zoo.require("onnxruntime", *(["psutil"] if arguments.compile_cost else []))
+    peers.require(arguments.torch)
+    zoo.require(*(["psutil"] if arguments.compile_cost else []))
     names = arguments.models or ([] if arguments.onnx else list(zoo.MODELS))
     models = [zoo.fetch(name, arguments.folder) for name in names]
     models += [zoo.from_file(path, dict(arguments.dim)) for path in arguments.onnx]
 
-    print(f"{describe_machine()}\n", flush=True)
-    misses = report_speed(models, arguments.threads, arguments.rounds)
+    print(f"{describe_machine(arguments.torch)}\n", flush=True)
+    contenders = peers.RUNTIMES | (peers.PYTORCH if arguments.torch else {})
+    misses = report_speed(models, contenders, arguments.threads, arguments.rounds)
+    if arguments.memory:
+        misses += report_memory(models, max(arguments.threads))
     if arguments.compile_cost:
         misses += report_compile_cost(models)
     for miss in misses:
@@ -84,6 +97,8 @@ def read_arguments():
     add("--dim", type=dimension, action="append", default=[], metavar="NAME=N", help="fix a size of --onnx")
     add("--threads", type=positive, nargs="+", default=[1, 2], metavar="N", help="default: 1 2")
     add("--rounds", type=positive, default=11, metavar="N", help="default: %(default)s")
+    add("--no-torch", dest="torch", action="store_false", help="skip PyTorch eager and torch.compile")
+    add("--no-memory", dest="memory", action="store_false", help="skip the peak memory when running")
     add("--no-compile-cost", dest="compile_cost", action="store_false", help="skip compile time and memory")
     add("--folder", type=Path, default=zoo.FOLDER, help="where exported models are kept: %(default)s")
     arguments = parser.parse_args()
@@ -92,59 +107,49 @@ def read_arguments():
     return arguments
 
 
-def report_speed(models, thread_counts, rounds):
+def report_speed(models, contenders, thread_counts, rounds):
     """Print the table, and return what misses a bar."""
-    print_heading("model", "input", "threads", "Tilewright", "ONNX Runtime", "speed", "largest difference")
-    speeds, misses = {threads: [] for threads in thread_counts}, []
+    print_heading("model", "input", "threads", "Tilewright", *contenders, "speed", "largest difference")
+    speeds, misses = {}, []
     for model in models:
-        for row in measure_rows(model, list(speeds), rounds):
-            speed = row.timing.speed
-            times = (f"{seconds * 1e3:.2f} ms" for seconds in (row.timing.ours, row.timing.theirs))
-            print_row(row.model, row.case, row.threads, *times, f"{speed:.2f}x", f"{row.difference:.1e}")
-            speeds[row.threads].append(speed)
+        least = LEAST_SPEED_IN_MEAN if model.in_mean else LEAST_OTHER_SPEED
+        for row in measure_rows(model, contenders, dict.fromkeys(thread_counts), rounds):
+            ours = milliseconds(row.timings[peers.REFERENCE].ours)
+            theirs = (milliseconds(row.timings[n].theirs) if n in row.timings else "" for n in contenders)
+            figures = f"{row.speed:.2f}x", f"{row.difference:.1e}"
+            print_row(row.model, row.case, row.threads, ours, *theirs, *figures)
+            if model.in_mean:
+                speeds.setdefault(row.threads, []).append(row.speed)
             where = f"{row.model} at {row.case}, threads={row.threads}"
-            if speed < LEAST_ROW_SPEED:
-                misses.append(f"{where}: the speed is {speed:.3f}x, under {LEAST_ROW_SPEED}x")
+            if row.speed < least:
+                misses.append(f"{where}: the speed is {row.speed:.3f}x, under {least}x")
             if not row.difference <= MOST_DIFFERENCE:  # So that NaN is a miss.
                 misses.append(f"{where}: the outputs differ by {row.difference:.1e}, over {MOST_DIFFERENCE}")
     if len(speeds) > 1:
         speeds["all"] = [speed for group in speeds.values() for speed in group]
     for threads, group in speeds.items():
         mean = statistics.geometric_mean(group)
-        print_row("geometric mean", "", threads, "", "", f"{mean:.2f}x", "")
+        print_row("geometric mean", "", threads, "", *[""] * len(contenders), f"{mean:.2f}x", "")
         if mean < LEAST_MEAN_SPEED:
             misses.append(f"threads={threads}: the mean speed is {mean:.3f}x, under {LEAST_MEAN_SPEED}x")
-    print(f"\nSpeed is ONNX Runtime's time over Tilewright's: the median ratio over {rounds} round(s).\n")
+    print(f"\nSpeed is the time of the faster of {' and '.join(peers.RUNTIMES)} over Tilewright's:")
+    print(f"the median ratio over {rounds} round(s). The difference is from {peers.REFERENCE}'s outputs.")
+    if speeds:
+        print(f"The mean is of {', '.join(model.name for model in models if model.in_mean)}.")
+    print()
     return misses
 
 
-def measure_rows(model, thread_counts, rounds):
+def measure_rows(model, contenders, thread_counts, rounds):
     module = tw.from_onnx(model.path, dims=model.dims)
     for threads in thread_counts:
-        ours, theirs = tw.compile(module, threads=threads), onnxruntime_session(model, threads)
+        executable = tw.compile(module, threads=threads)
+        runners = {name: run for name, load in contenders.items() if (run := load(model, threads))}
         for case, inputs in model.cases.items():
-            yield Row(model.name, case, threads, *measure_case(ours, theirs, inputs, rounds))
-
-
-def measure_case(executable, session, inputs, rounds):
-    difference = largest_difference(executable(**inputs), session.run(None, inputs))
-    timing = side_by_side.compare(lambda: executable(**inputs), lambda: session.run(None, inputs), rounds)
-    return timing, difference
-
-
-def onnxruntime_session(model, threads):
-    """With its defaults, which are every graph optimisation and a pool that spins."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It reads this as it is imported.
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    # What Tilewright is told of the sizes, it is told too.
-    for name, size in model.dims.items():
-        options.add_free_dimension_override_by_name(name, size)
-    return onnxruntime.InferenceSession(model.path, options, ["CPUExecutionProvider"])
+            ours = functools.partial(executable, **inputs)
+            others = {name: functools.partial(run, inputs) for name, run in runners.items()}
+            difference = largest_difference(ours(), others[peers.REFERENCE]())
+            yield Row(model.name, case, threads, side_by_side.compare_all(ours, others, rounds), difference)
 
 
 def largest_difference(ours, theirs):
@@ -152,6 +157,19 @@ def largest_difference(ours, theirs):
     if any(a.shape != b.shape for a, b in pairs):
         return np.inf
     return np.max([np.abs(a[a != b].astype(np.float64) - b[a != b]).max(initial=0) for a, b in pairs])
+
+
+def report_memory(models, threads):
+    """Print the table, and return what misses a bar."""
+    print_heading("model", "Tilewright's peak memory", f"{peers.REFERENCE}'s")
+    misses = []
+    for model in models:
+        ours, theirs = run_memory.ours_and_theirs(model, threads)
+        print_row(model.name, megabytes(ours), megabytes(theirs))
+        if ours > theirs:
+            misses.append(f"{model.name}: running takes {megabytes(ours)}, over {megabytes(theirs)}")
+    print(f"\nEach is a fresh process that loads the model and runs all its inputs on {threads} thread(s).\n")
+    return misses
 
 
 def report_compile_cost(models):
@@ -163,7 +181,8 @@ def report_compile_cost(models):
         peak, limit = max(cold.peak_bytes, warm.peak_bytes), most_memory(cold.weight_bytes)
         times = (f"{cost.seconds:.1f} s" for cost in (cold, warm))
         print_row(model.name, megabytes(cold.weight_bytes), *times, megabytes(peak), megabytes(limit))
-        for kind, cost, most in ("cold", cold, MOST_COLD_SECONDS), ("warm", warm, MOST_WARM_SECONDS):
+        most_cold = MOST_COLD_SECONDS_OF.get(model.name, MOST_COLD_SECONDS)
+        for kind, cost, most in ("cold", cold, most_cold), ("warm", warm, MOST_WARM_SECONDS):
             if cost.seconds > most:
                 misses.append(f"{model.name}: a {kind} compile takes {cost.seconds:.1f} s, over {most} s")
         if peak > limit:
@@ -172,9 +191,10 @@ def report_compile_cost(models):
     return misses
 
 
-def describe_machine():
+def describe_machine(with_torch):
     target = parse_target("cpu")
-    versions = ", ".join(f"{name} {version(name)}" for name in ("tilewright", "onnxruntime"))
+    packages = "tilewright", "onnxruntime", "openvino", *(["torch"] if with_torch else [])
+    versions = ", ".join(f"{name} {version(name)}" for name in packages)
     return (
         f"{processor_name()} ({target.cpu}, {8 * target.vector_bytes}-bit vectors), {available_cpus()} CPUs, "
         f"{platform.system()}; Python {platform.python_version()}, {versions}."
@@ -186,6 +206,10 @@ def processor_name():
         return subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
     found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
     return found[1] if found else platform.machine()
+
+
+def milliseconds(seconds):
+    return f"{seconds * 1e3:.2f} ms"
 
 
 def megabytes(size):

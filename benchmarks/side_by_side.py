@@ -1,9 +1,9 @@
-"""Times two contenders in one process, so that neither gains from the machine's moods or the other's.
+"""Times contenders in one process, so that none gains from the machine's moods or another's.
 
-A round gives each a turn, and who goes first alternates. The speed is the median of the rounds' ratios,
+A round gives each a turn, and every other round runs backwards. A speed is the median of the rounds' ratios,
 so a slow spell of the machine falls on both sides of a ratio or is outvoted.
 
-Both thread pools spin for a while after a call, and would take cores from the other's turn. So a turn
+Thread pools spin for a while after a call, and would take cores from the next one's turn. So a turn
 starts only once the process has gone idle, and its first call, which wakes the pool and refills the
 caches, is discarded. The calls that count then run back to back, with the pool spinning as it would in use.
 """
@@ -30,12 +30,21 @@ class Timing:
 
 
 def compare(ours, theirs, rounds):
-    turns = {ours: [], theirs: []}
+    return compare_all(ours, {"theirs": theirs}, rounds)["theirs"]
+
+
+def compare_all(ours, others, rounds):
+    """A Timing for each of the `others`, which are calls by name."""
+    turns = {call: [] for call in (ours, *others.values())}
     for number in range(rounds):
-        for call in (theirs, ours) if number % 2 else (ours, theirs):
+        for call in reversed(turns) if number % 2 else turns:
             turns[call].append(take_turn(call))
-    ratios = [b / a for a, b in zip(turns[ours], turns[theirs], strict=True)]
-    return Timing(*map(statistics.median, (turns[ours], turns[theirs], ratios)))
+
+    def timing(theirs):
+        ratios = [b / a for a, b in zip(turns[ours], turns[theirs], strict=True)]
+        return Timing(*map(statistics.median, (turns[ours], turns[theirs], ratios)))
+
+    return {name: timing(call) for name, call in others.items()}
 
 
 def take_turn(call):

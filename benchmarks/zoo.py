@@ -25,34 +25,62 @@ class Model:
     path: Path
     cases: dict
     dims: dict = field(default_factory=dict)
+    # The same model's name in export.py, if there is one for PyTorch.
+    torch_name: str | None = None
+    # Whether its rows count towards the geometric mean. The others have a bar each.
+    in_mean: bool = False
 
 
 def minilm(folder, random):
-    require("huggingface_hub")
-    from huggingface_hub import hf_hub_download
-
-    def sentences(batch, length):
-        return {
-            "input_ids": random.integers(1000, 30000, (batch, length)),
-            "attention_mask": np.ones((batch, length), np.int64),
-            "token_type_ids": np.zeros((batch, length), np.int64),
-        }
-
-    path = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    return Model("all-MiniLM-L6-v2", path, by_shape(sentences(1, 16), sentences(1, 128), sentences(8, 50)))
+    cases = by_shape(sentences(random, 1, 16), sentences(random, 1, 128), sentences(random, 8, 50))
+    return Model("all-MiniLM-L6-v2", minilm_path(), cases, torch_name="minilm", in_mean=True)
 
 
 def resnet50(folder, random):
-    image = {"pixel_values": random.standard_normal((1, 3, 224, 224), np.float32)}
-    return Model("resnet-50", exported("resnet50", folder), by_shape(image))
+    path = exported("resnet50", folder)
+    return Model("resnet-50", path, by_shape(image(random)), torch_name="resnet50", in_mean=True)
 
 
 def distilgpt2(folder, random):
     tokens = {"input_ids": random.integers(0, 50000, (1, 64))}
-    return Model("distilgpt2", exported("distilgpt2", folder), by_shape(tokens))
+    path = exported("distilgpt2", folder)
+    return Model("distilgpt2", path, by_shape(tokens), torch_name="distilgpt2", in_mean=True)
 
 
-MODELS = {"minilm": minilm, "resnet50": resnet50, "distilgpt2": distilgpt2}
+def vit(folder, random):
+    return Model("vit-base-patch16-224", exported("vit", folder), by_shape(image(random)), torch_name="vit")
+
+
+def mobilenetv2(folder, random):
+    path = exported("mobilenetv2", folder)
+    return Model("mobilenet-v2", path, by_shape(image(random)), torch_name="mobilenetv2")
+
+
+def minilm_long(folder, random):
+    cases = by_shape(sentences(random, 1, 512))
+    return Model("all-MiniLM-L6-v2, long", minilm_path(), cases, torch_name="minilm")
+
+
+MODELS = {model.__name__: model for model in (minilm, resnet50, distilgpt2, vit, mobilenetv2, minilm_long)}
+
+
+def minilm_path():
+    require("huggingface_hub")
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+
+
+def sentences(random, batch, length):
+    return {
+        "input_ids": random.integers(1000, 30000, (batch, length)),
+        "attention_mask": np.ones((batch, length), np.int64),
+        "token_type_ids": np.zeros((batch, length), np.int64),
+    }
+
+
+def image(random):
+    return {"pixel_values": random.standard_normal((1, 3, 224, 224), np.float32)}
 
 
 def fetch(name, folder):

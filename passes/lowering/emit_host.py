@@ -61,7 +61,7 @@ def called_functions(module: Module) -> list[ir.Operation]:
     return list(found.values())
 
 
-def _host_ops(module: Module, *names: str) -> list[ir.Operation]:
+def host_ops(module: Module, *names: str) -> list[ir.Operation]:
     return [
         op
         for function in dict.fromkeys([main_function(module), *called_functions(module)])
@@ -70,11 +70,11 @@ def _host_ops(module: Module, *names: str) -> list[ir.Operation]:
 
 
 def table_entries(module: Module) -> list[ir.Operation]:
-    return _host_ops(module, *constants.NAMES, "graph.launch_extern")
+    return host_ops(module, *constants.NAMES, "graph.launch_extern")
 
 
 def launches(module: Module) -> list[ir.Operation]:
-    return _host_ops(module, "graph.launch")
+    return host_ops(module, "graph.launch")
 
 
 def launched_kernels(module: Module) -> dict[str, ir.Operation]:

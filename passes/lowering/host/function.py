@@ -25,6 +25,10 @@ from tilewright.runtime.call import BAD_INDEX
 from tilewright.tensor_type import MAX_BYTES
 from tilewright.value_types import DataType, sizes_of
 
+# On a launch that is to be timed: the numbers for a call of MARK before it and another after it. MARK also
+# gets the entry that follows the last one in the table of constants.
+TRACED, MARK = "tw.traced", "tw_mark"
+
 
 @dataclass
 class Shared:
@@ -91,14 +95,14 @@ class FunctionWriter:
         for result in op.results:
             self.drop_if_unused(result)
 
-    def _table_entry(self, op: ir.Operation) -> ir.Value:
+    def _table_entry(self, position: int) -> ir.Value:
         table = self._frame.read_state(abi.CONSTANTS, pointers.pointer())
-        return pointers.load(pointers.pointer(), table, self._shared.table[op])
+        return pointers.load(pointers.pointer(), table, position)
 
     # Tensors
 
     def _constant(self, op: ir.Operation) -> None:
-        self.values.held[op.result] = Held(self._table_entry(op))
+        self.values.held[op.result] = Held(self._table_entry(self._shared.table[op]))
 
     _weight = _constant
 
@@ -115,7 +119,14 @@ class FunctionWriter:
         buffers, name = self._elements(op), callee_name(op)
         if has_work(op, self._shared.result_counts[name]):
             sizes = [self._frame.size(size) for size in DIMS.decode(op.attributes["sizes"])]
+            self._mark(op)
             pointers.call_external(name, None, *map(self.values.address, buffers), *sizes, self._frame.state)
+            self._mark(op)
+
+    def _mark(self, op: ir.Operation) -> None:
+        if TRACED in op.attributes:
+            numbers = map(self._frame.size, DIMS.decode(op.attributes[TRACED]))
+            pointers.call_external(MARK, None, self._table_entry(len(self._shared.table)), *numbers)
 
     def _launch_extern(self, op: ir.Operation) -> None:
         buffers = self._elements(op)
@@ -129,10 +140,14 @@ class FunctionWriter:
         data, dimensions = (
             pointers.offset(pointers.word(), record, abi.CHILDREN + k) for k in (0, len(buffers))
         )
+        self._mark(op)
         status = arith.extsi(
             pointers.word(),
-            call_through(self._table_entry(op), scalar_type("int32"), data, dimensions).result,
+            call_through(
+                self._table_entry(self._shared.table[op]), scalar_type("int32"), data, dimensions
+            ).result,
         )
+        self._mark(op)
         pointers.call_external(abi.RELEASE, None, record)
         text = f'the external function "{escaped(op.attributes["name"].value)}" failed with status {{0}}'
         self._frame.fail_if(arith.cmpi(Predicate.ne, status, word(0)), text, status)

@@ -6,6 +6,7 @@ from functools import partial
 from mlir import ir
 
 from tilewright.backend.llvm import Unit, assembly
+from tilewright.backend.tracing import current_tracer
 from tilewright.backend.units import Job, compile_units
 from tilewright.dialects.attributes import DIM, STRINGS
 from tilewright.dialects.diagnostics import describe, error_at, errors_at
@@ -40,13 +41,17 @@ def build(module: Module, target: Target, threads: int | None) -> Executable:
     main = main_function(module)
     signature, defined = _signature(main), data_types(module.mlir.operation)
     table = [_table_entry(op, module) for op in table_entries(module)]
+    units = []
+    if (tracer := current_tracer()) is not None:
+        units.append(tracer.instrument(module, target))
+        table.append(tracer.log)
     jobs = _kernel_jobs(module, target)
     run_in_place(module, ["emit-host"], target)
     attributes = module.mlir.operation.attributes
     failures = [STRINGS.decode(entry) for entry in attributes[FAILURES]]
     del attributes[FAILURES]  # They name files and lines, which don't change the code.
     host = str(module)
-    units = compile_units([*jobs, Job("the host function", host, pipelines.TO_LLVM, 1, target)])
+    units += compile_units([*jobs, Job("the host function", host, pipelines.TO_LLVM, 1, target)])
     is_plain = len(signature.direct_inputs) + len(signature.direct_outputs) == len(
         signature.inputs + signature.outputs
     )

@@ -1,4 +1,4 @@
-"""What `tilewright run` and `tilewright bench` do once their flags are read."""
+"""What each command of `tilewright` does once its flags are read."""
 
 import contextlib
 import statistics
@@ -7,7 +7,10 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import TypeVar
 
+from tilewright.backend.roofline import memory_bandwidth, peak_flops
+from tilewright.backend.tracing import tracing
 from tilewright.cli import arrays, reference
+from tilewright.cli import profile as report
 from tilewright.cli.files import replacing
 from tilewright.cli.inputs import make_inputs
 from tilewright.cli.model import Model, load_model
@@ -22,6 +25,7 @@ from tilewright.runtime.signature import Array
 _RUN_SECONDS = 0.3
 _WARM_UP_SECONDS = 0.5
 _BENCH_SECONDS = 3.0
+_PROFILE_SECONDS = 1.0
 _FEWEST_BENCH_CALLS = 5
 
 _Value = TypeVar("_Value")
@@ -59,6 +63,27 @@ def bench(arguments: Namespace) -> int:
     fastest, low, high = map(format_seconds, (min(times), deciles[0], deciles[-1]))
     say(f"time     {_describe_median(times)}")
     say(f"spread   {low} to {high} (10th to 90th percentile), fastest {fastest}")
+    return 0
+
+
+def profile(arguments: Namespace) -> int:
+    model, inputs = _load(arguments)
+    with replacing(arguments.output) if arguments.output else contextlib.nullcontext() as file:
+        with tracing() as tracer:
+            executable = _compile(model, arguments)
+        call, runs = lambda: executable(**inputs), []
+        whole = time_calls(call, _WARM_UP_SECONDS, 2)
+        time_calls(lambda: runs.append(tracer.record(call)), _PROFILE_SECONDS, _FEWEST_BENCH_CALLS)
+        if file is not None:
+            report.write_trace(file, tracer.sites, runs[-1])
+    machine = arguments.target, executable.threads
+    roofline = report.Roofline(peak_flops(*machine), memory_bandwidth(*machine))
+    say(f"time     {_describe_median(whole)}")
+    say(
+        f"roofline {roofline.flops / 1e9:.1f} GFLOP/s in float32, {roofline.bandwidth / 1e9:.1f} GB/s from memory"
+    )
+    for line in report.table(report.rows(tracer.sites, runs), roofline):
+        say(line)
     return 0
 
 

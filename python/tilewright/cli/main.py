@@ -21,10 +21,10 @@ def _dispatch(argv: Sequence[str] | None) -> int:
         say(f"tilewright {version('tilewright')}")
         return 0
     if arguments.command is None:
-        parser.error("name a command: run or bench")
+        parser.error("name a command: run, bench or profile")
     from tilewright.cli import commands
 
-    return {"run": commands.run, "bench": commands.bench}[arguments.command](arguments)
+    return int(getattr(commands, arguments.command)(arguments))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -51,6 +51,17 @@ def _parser() -> argparse.ArgumentParser:
         help="compare with ONNX Runtime, or without it ONNX's reference evaluator; exit 1 on a mismatch",
     )
     add_command("bench", "Compile a model and time it for a few seconds.")
+    profile = add_command(
+        "profile", "Time each kernel of a model, and compare it with this machine's limits."
+    )
+    profile.add_argument(
+        "-o",
+        "--trace",
+        dest="output",
+        metavar="FILE",
+        type=Path,
+        help="save one call as a Chrome trace (JSON)",
+    )
     return parser
 
 

@@ -10,6 +10,14 @@ from tilewright.dialects.walk import body, producer, terminator
 from tilewright.value_types import direct_symbols, is_direct
 
 VIEWS = ("graph.reshape", "graph.match_shape")
+# These read or write their operands and keep no hold on them. A write gives on only the caller's memory.
+BORROWERS = (
+    "graph.launch",
+    "graph.launch_extern",
+    "graph.check_indices",
+    "graph.tensor_to_shape",
+    "graph.write",
+)
 
 
 def viewed(value: ir.Value) -> ir.Value:

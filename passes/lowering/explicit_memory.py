@@ -13,6 +13,7 @@ from tilewright.dialects.module import Module, functions
 from tilewright.dialects.types import type_of
 from tilewright.dialects.value_types import signature_of, value_type
 from tilewright.dialects.walk import nested
+from tilewright.passes.lowering.write_in_place import keep_old_contents
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim, Expr
 from tilewright.value_types import TupleType, sizes_of, unify
@@ -29,6 +30,7 @@ def explicit_memory(module: Module) -> None:
                     _launch_extern(call)
                 else:
                     _launch(call, defined.get(callee_name(call)))
+        keep_old_contents(function)
 
 
 def _allocate(call: ir.Operation) -> list[ir.Value]:

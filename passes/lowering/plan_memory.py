@@ -12,7 +12,14 @@ from tilewright.dialects.graph import structure
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import body, operations
-from tilewright.passes.lowering.aliases import VIEWS, direct_results, main_symbols, unpacked, viewed
+from tilewright.passes.lowering.aliases import (
+    BORROWERS,
+    VIEWS,
+    direct_results,
+    main_symbols,
+    unpacked,
+    viewed,
+)
 from tilewright.passes.lowering.stacking import stack
 from tilewright.passes.registry import register
 from tilewright.runtime.abi import aligned
@@ -20,9 +27,6 @@ from tilewright.symbolic import Dim
 from tilewright.value_types import is_direct
 
 ARENA, OFFSET = "graph.arena", "graph.offset"
-
-# These read or write their operands and keep no hold on them.
-_BORROWERS = ("graph.launch", "graph.launch_extern", "graph.check_indices", "graph.tensor_to_shape")
 
 
 @register("plan-memory")
@@ -59,7 +63,7 @@ def lifetimes(main: ir.Operation) -> dict[ir.Operation, tuple[int, int]]:
             spans[op.result] = position, position
         if structure.is_tuple(op) or (op.name in VIEWS and isinstance(op.result.type, ir.RankedTensorType)):
             continue
-        kept = [] if op.name in _BORROWERS else list(op.operands)[op.name == "graph.branch" :]
+        kept = [] if op.name in BORROWERS else list(op.operands)[op.name == "graph.branch" :]
         escaped.update(map(viewed, unpacked(kept)))
         for value in map(viewed, unpacked(list(op.operands))):
             if value in spans:

@@ -6,6 +6,7 @@ from tilewright.graph.calls import call_dps, call_extern, shape, shape_of, tenso
 from tilewright.graph.control import construct, function, if_, let, match, while_loop
 from tilewright.graph.equality import structural_equal
 from tilewright.graph.expr import Expr, Var, const
+from tilewright.graph.in_place import write
 from tilewright.graph.ops import *  # noqa: F403
 from tilewright.graph.params import bind_params
 from tilewright.graph.strategies import register_implementation, register_legalize
@@ -46,5 +47,6 @@ __all__ = [
     "structural_equal",
     "tensor_to_shape",
     "while_loop",
+    "write",
 ]
 __all__ += ops.__all__

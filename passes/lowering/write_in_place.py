@@ -1,0 +1,91 @@
+"""Lowers `graph.write`: the copies that keep old contents readable, and the host code of the write itself."""
+
+from contextlib import ExitStack
+
+from mlir import ir
+from mlir.dialects import arith, llvm, scf
+
+from tilewright import symbolic as sym
+from tilewright.dialects import pointers
+from tilewright.dialects.graph import in_place, structure
+from tilewright.dialects.indices import index_constant
+from tilewright.dialects.types import scalar_type, type_of
+from tilewright.dialects.value_types import value_type
+from tilewright.dialects.walk import body, nested, operations, producer
+from tilewright.passes.lowering.aliases import BORROWERS, VIEWS
+from tilewright.passes.lowering.host.frame import Frame, Predicate
+from tilewright.tensor_type import itemsize
+from tilewright.value_types import sizes_of
+
+
+def keep_old_contents(function: ir.Operation) -> None:
+    """Give readers a copy wherever one of them runs after the write. Fusion may have moved it there."""
+    position = {op: index for index, op in enumerate(operations(body(function)))}
+    for op in nested(function, in_place.WRITE):
+        old = op.operands[0]
+        source = producer(old)
+        if (source is not None and source.name != in_place.WRITE) or _is_done_by(old, op, position):
+            continue
+        readers = [(use.owner, use.operand_number) for use in old.uses]
+        start = ir.InsertionPoint.after(source) if source else ir.InsertionPoint.at_block_begin(op.block)
+        with start, op.location:
+            copy = structure.build("alloc", type_of(old))
+            in_place.write(copy, old, (0,) * type_of(old).rank)
+        for reader, number in readers:
+            reader.operands[number] = copy
+        op.operands[0] = old
+
+
+def _is_done_by(old: ir.Value, write: ir.Operation, position: dict[ir.Operation, int]) -> bool:
+    """Whether all that reads this memory has finished, and keeps no hold on it, once the write starts."""
+    pending = [old]
+    while pending:
+        for use in pending.pop().uses:
+            user = use.owner.operation
+            if structure.is_tuple(user) or user.name in VIEWS:
+                pending.append(user.result)
+            elif user == write and use.operand_number == 0:
+                continue
+            elif user.name not in BORROWERS or position[user] >= position[write]:
+                return False
+    return True
+
+
+def emit_write(frame: Frame, op: ir.Operation, target: ir.Value, source: ir.Value) -> None:
+    """Check the bounds, and copy each run of the values that is contiguous in the buffer too."""
+    buffer, values = type_of(op.operands[0]), type_of(op.operands[1])
+    starts = sizes_of(value_type(op.operands[2]))
+    # After a kernel has failed its results mean nothing, and must not reach the caller's memory.
+    frame.leave_if_failed()
+    partial = [k for k in range(buffer.rank) if (starts[k], values.shape[k]) != (0, buffer.shape[k])]
+    for axis in partial:
+        _check_bounds(frame, axis, starts[axis], values.shape[axis], buffer.shape[axis])
+    width, last = itemsize(buffer.dtype), max(partial, default=0)
+    length = frame.size(sym.product(values.shape[last:]) * width)
+    steps = [
+        [frame.size(sym.product(each.shape[axis + 1 :]) * width) for each in (buffer, values)]
+        for axis in range(buffer.rank)
+    ]
+    for axis in partial:
+        target = _moved(target, frame.size(starts[axis]), steps[axis][0])
+    with ExitStack() as loops:
+        for count, (outer, inner) in zip([frame.index(n) for n in values.shape[:last]], steps, strict=False):
+            loop = scf.ForOp(index_constant(0), count, index_constant(1))
+            loops.enter_context(ir.InsertionPoint(scf.YieldOp([], ip=ir.InsertionPoint(loop.body))))
+            counter = arith.index_cast(pointers.word(), loop.induction_variable)
+            target, source = _moved(target, counter, outer), _moved(source, counter, inner)
+        llvm.intr_memcpy(target, source, length, False)
+
+
+def _check_bounds(frame: Frame, axis: int, *sizes: sym.Dim) -> None:
+    """Unsigned, and with no sum that could wrap around."""
+    start, size, extent = map(frame.size, sizes)
+    outside = arith.ori(
+        arith.cmpi(Predicate.ugt, size, extent), arith.cmpi(Predicate.ugt, start, arith.subi(extent, size))
+    )
+    text = f"this write ends at {{0}} along axis {axis}, but the buffer's size there is {{1}}"
+    frame.fail_if(outside, text, arith.addi(start, size), extent)
+
+
+def _moved(address: ir.Value, count: ir.Value, step: ir.Value) -> ir.Value:
+    return pointers.offset(scalar_type("int8"), address, arith.muli(count, step))

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from tilewright.dialects.attributes import String
 from tilewright.dialects.graph.declare import GraphOp, Kind, declare, expect, expect_dtype, require_equal
-from tilewright.dialects.loop.scalar import Scalar, apply, constant, select
+from tilewright.dialects.loop.scalar import Scalar, apply, constant, reinterpreted, select
 from tilewright.dialects.loop.tensors import Tensor, compute
 from tilewright.symbolic import Dim, Shape, format_shape
-from tilewright.tensor_type import DTYPES, FLOATS, NUMBERS, UNSIGNED, itemsize
+from tilewright.tensor_type import DTYPES, FLOATS, INTEGERS, NUMBERS, UNSIGNED, check_dtype, itemsize
 
 BOOL = ("bool",)
 
@@ -93,6 +93,17 @@ def _gelu_tanh(x: Scalar) -> Scalar:
     return x / (1 + apply("exp", x * (-scale - 0.044715 * scale * (x * x))))
 
 
+def _log1p(x: Scalar) -> Scalar:
+    # log(u) / (u - 1) hardly changes with u, so the rounding of u cancels.
+    u = 1 + x
+    return select((u == 1) | (u == math.inf), x, apply("log", u) * (x / (u - 1)))
+
+
+def _expm1(x: Scalar) -> Scalar:
+    u = apply("exp", x)
+    return select(abs(x) < 0.5, select(u == 1, x, (u - 1) * (x / apply("log", u))), u - 1)
+
+
 add = _binary("add", NUMBERS, "add")
 subtract = _binary("subtract", NUMBERS, "sub")
 multiply = _binary("multiply", NUMBERS, "mul")
@@ -113,6 +124,13 @@ logical_xor = _binary("logical_xor", BOOL, "xor")
 logical_not = _unary("logical_not", BOOL, lambda x: apply("xor", x, True))
 isnan = _unary("isnan", FLOATS, lambda x: apply("ne", x, x))
 
+bitwise_and = _binary("bitwise_and", INTEGERS, "and")
+bitwise_or = _binary("bitwise_or", INTEGERS, "or")
+bitwise_xor = _binary("bitwise_xor", INTEGERS, "xor")
+bitwise_not = _unary("bitwise_not", INTEGERS, lambda x: ~x)
+left_shift = _binary("left_shift", INTEGERS, "shl")
+right_shift = _binary("right_shift", INTEGERS, "shr")  # A signed integer keeps its sign.
+
 negative = _unary("negative", NUMBERS, "neg")
 absolute = _unary("absolute", NUMBERS, "abs")
 relu = _unary("relu", NUMBERS, lambda x: apply("max", x, 0))
@@ -125,6 +143,18 @@ log = _unary("log", FLOATS, "log")
 sin = _unary("sin", FLOATS, "sin")
 cos = _unary("cos", FLOATS, "cos")
 tanh = _unary("tanh", FLOATS, "tanh")
+log1p = _unary("log1p", FLOATS, _log1p)
+expm1 = _unary("expm1", FLOATS, _expm1)
+tan = _unary("tan", FLOATS, "tan")
+asin = _unary("asin", FLOATS, "asin")
+acos = _unary("acos", FLOATS, "acos")
+atan = _unary("atan", FLOATS, "atan")
+sinh = _unary("sinh", FLOATS, "sinh")
+cosh = _unary("cosh", FLOATS, "cosh")
+asinh = _unary("asinh", FLOATS, "asinh")
+acosh = _unary("acosh", FLOATS, "acosh")
+atanh = _unary("atanh", FLOATS, "atanh")
+atan2 = _binary("atan2", FLOATS, "atan2")
 erf = _unary("erf", FLOATS, "erf")
 sigmoid = _unary("sigmoid", FLOATS, _sigmoid)
 gelu = _unary("gelu", FLOATS, lambda x: 0.5 * x * (1 + apply("erf", x * math.sqrt(0.5))))
@@ -149,3 +179,11 @@ def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
 def cast(x: Tensor, *, dtype: String) -> Tensor:
     """Floats become integers by rounding toward zero, and saturate."""
     return _map("cast", lambda value: value.astype(dtype), x)
+
+
+@declare(Kind.ELEMENTWISE, widens=False)
+def bitcast(x: Tensor, *, dtype: String) -> Tensor:
+    """The same bits, as another type of that width."""
+    fits = itemsize(check_dtype(dtype)) == itemsize(x.dtype) and "bool" not in (dtype, x.dtype)
+    expect(fits, f"can't read the bits of {x.dtype} as {dtype}")
+    return _map("bitcast", lambda value: reinterpreted(value, dtype), x)

@@ -17,7 +17,7 @@ from tilewright.symbolic import Dim, format_shape
 INDEX_DTYPES = ("int32", "int64")
 
 
-def _expect_indices(indices: Tensor, *extents: Dim) -> None:
+def expect_indices(indices: Tensor, *extents: Dim) -> None:
     expect(indices.dtype in INDEX_DTYPES, f"indices must be int32 or int64, not {indices.dtype}")
     require_indices_within(*extents)
 
@@ -26,7 +26,7 @@ def _expect_indices(indices: Tensor, *extents: Dim) -> None:
 def take(x: Tensor, indices: Tensor, *, axis: Int) -> Tensor:
     """As numpy's take."""
     expect_axes(x, axis)
-    _expect_indices(indices, x.shape[axis])
+    expect_indices(indices, x.shape[axis])
     end = axis + indices.rank
 
     def element(*i: Dim) -> Scalar:
@@ -39,7 +39,7 @@ def take(x: Tensor, indices: Tensor, *, axis: Int) -> Tensor:
 def take_along_axis(x: Tensor, indices: Tensor, *, axis: Int) -> Tensor:
     """The result has the shape of `indices`, which picks the position along one axis."""
     expect_axes(x, axis)
-    _expect_indices(indices, x.shape[axis])
+    expect_indices(indices, x.shape[axis])
     problem = f"indices of shape {format_shape(indices.shape)} don't fit in {format_shape(x.shape)}"
     expect(indices.rank == x.rank, problem)
     for other in set(range(x.rank)) - {axis}:
@@ -60,7 +60,7 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: Int) -> Tensor:
     for axis in range(batch_dims):
         require_at_most(indices.shape[axis], x.shape[axis], problem)
     extents, rows = x.shape[batch_dims : batch_dims + depth], indices.rank - 1
-    _expect_indices(indices, *extents)
+    expect_indices(indices, *extents)
 
     def element(*i: Dim) -> Scalar:
         picked = [as_index(indices[(*i[:rows], k)], extent) for k, extent in enumerate(extents)]

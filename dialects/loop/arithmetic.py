@@ -13,7 +13,10 @@ from tilewright.dialects.walk import constant, create
 from tilewright.errors import Error
 from tilewright.tensor_type import FLOATS, HALVES, SIGNED
 
-_MATH = ("exp", "log", "sqrt", "tanh", "erf", "sin", "cos", "floor", "ceil", "roundeven")
+_MATH = (
+    *("exp", "log", "sqrt", "tanh", "erf", "sin", "cos", "floor", "ceil", "roundeven"),
+    *("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"),
+)
 
 # The op for floats, for signed integers, and for unsigned integers and bools.
 _OPS: dict[str, tuple[str | None, str | None, str | None]] = {
@@ -27,6 +30,8 @@ _OPS: dict[str, tuple[str | None, str | None, str | None]] = {
     "and": (None, "arith.andi", "arith.andi"),
     "or": (None, "arith.ori", "arith.ori"),
     "xor": (None, "arith.xori", "arith.xori"),
+    "shl": (None, "arith.shli", "arith.shli"),
+    "shr": (None, "arith.shrsi", "arith.shrui"),
     "neg": ("arith.negf", None, None),
     "abs": ("math.absf", "math.absi", None),
     "fma": ("math.fma", None, None),
@@ -51,6 +56,8 @@ def emit_operation(
         raise Error(f"{name} is not defined on {dtype}")
     if name in ("div", "rem") and dtype not in FLOATS:
         return _divide_integers(name, op, dtype, *operands)
+    if name in ("shl", "shr"):
+        return _shift(op, *operands)
     if name in ("min", "max") and dtype in FLOATS:
         # Telling -0.0 from 0.0 would triple the cost on x86. NaN still propagates.
         attributes["fastmath"] = fastmath("nsz")
@@ -81,6 +88,20 @@ def _divide_integers(name: str, op: str, dtype: str, a: ir.Value, b: ir.Value) -
     for divisor, value in special.items():
         result = arith.select(tests[divisor], value, result)
     return result
+
+
+def _shift(op: str, a: ir.Value, amount: ir.Value) -> ir.Value:
+    """LLVM gives poison for an amount outside the width. As in numpy, every bit is then shifted out."""
+    most = constant(a.type, a.type.width - 1)
+    shifted = create(op, a.type, [a, arith.minui(amount, most)])
+    if op == "arith.shrsi":
+        return shifted
+    return arith.select(arith.cmpi(arith.CmpIPredicate.ugt, amount, most), constant(a.type, 0), shifted)
+
+
+def emit_bitcast(value: ir.Value, target: str) -> ir.Value:
+    result = scalar_type(target)
+    return value if result == value.type else arith.bitcast(result, value)
 
 
 def emit_cast(value: ir.Value, source: str, target: str) -> ir.Value:

@@ -10,7 +10,7 @@ from mlir.dialects import arith, scf
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import STRING
 from tilewright.dialects.indices import IndexEmitter
-from tilewright.dialects.loop.arithmetic import emit_cast, emit_operation
+from tilewright.dialects.loop.arithmetic import emit_bitcast, emit_cast, emit_operation
 from tilewright.dialects.loop.scalar import Scalar
 from tilewright.dialects.loop.tensors import Tensor
 from tilewright.dialects.types import scalar_type
@@ -112,6 +112,8 @@ class ScalarEmitter:
         operands = [self(argument) for argument in node.args]
         if node.op == "cast":
             return emit_cast(operands[0], node.args[0].dtype, node.dtype)
+        if node.op == "bitcast":
+            return emit_bitcast(operands[0], node.dtype)
         if node.op == "select":
             return arith.select(*operands)
         return emit_operation(node.op, node.args[0].dtype, operands)

@@ -194,6 +194,11 @@ def _floored(name: str, a: Scalar, b: Scalar) -> Scalar:
     return select(overshot, rest + b if name == "mod" else truncated - 1, truncated)
 
 
+def reinterpreted(value: Scalar, dtype: str) -> Scalar:
+    """The same bits, as another type of that width."""
+    return value if dtype == value.dtype else Scalar("bitcast", (value,), dtype)
+
+
 def select(condition: Scalar, then: ScalarLike, otherwise: ScalarLike) -> Scalar:
     """Both sides are computed."""
     cases = _unify((then, otherwise))

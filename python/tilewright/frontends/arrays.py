@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from tilewright import symbolic as sym
-from tilewright.dialects.graph import elementwise, movement
+from tilewright.dialects.graph import elementwise, indexing, movement, structure
 from tilewright.dialects.graph.declare import expect
-from tilewright.frontends.values import Operand, Value, apply, require_equal, scalar
+from tilewright.frontends.values import Operand, Value, apply, require_at_most, require_equal, scalar
 from tilewright.symbolic import Dim, Shape, format_shape
 
 
@@ -94,3 +94,78 @@ def where(condition: Value, a: Operand, b: Operand) -> Value:
 def clip(x: Value, low: Operand | None, high: Operand | None) -> Value:
     x = x if low is None else apply(elementwise.maximum, x, low)
     return x if high is None else apply(elementwise.minimum, x, high)
+
+
+def equal(a: Operand, b: Operand) -> Value:
+    return apply(elementwise.equal, a, b)
+
+
+def transposed(x: Value, axes: Sequence[int]) -> Value:
+    return x if list(axes) == list(range(x.rank)) else apply(movement.transpose, x, axes=axes)
+
+
+def moved(x: Value, source: int, target: int) -> Value:
+    """One axis goes to another place, and the others keep their order."""
+    axes = list(range(x.rank))
+    axes.insert(axis_of(target, x.rank), axes.pop(source))
+    return transposed(x, axes)
+
+
+def with_new_axis(x: Value, axis: int) -> Value:
+    axis = axis_of(axis, x.rank + 1)
+    return x.reshape((*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def stack(values: Sequence[Value], axis: int) -> Value:
+    return concatenate([with_new_axis(x, axis) for x in values], axis_of(axis, values[0].rank + 1))
+
+
+def chunks(x: Value, count: int, axis: int) -> list[Value]:
+    """Equal parts."""
+    axis = axis_of(axis, x.rank)
+    size = x.shape[axis] // count
+    require_equal(size * count, x.shape[axis], f"can't split axis {axis} of {x.type} into {count} parts")
+    return [sliced(x, {axis: (part * size, size, 1)}) for part in range(count)]
+
+
+def take(x: Value, indices: Value, axis: int) -> Value:
+    return apply(indexing.take, x, indices, axis=axis)
+
+
+def size_from(count: Value) -> Dim:
+    """An integer tensor of one element, as a size. The run fails if it is negative."""
+    count = item(count, "a size").astype("int64")
+    if count.elements is None:
+        return structure.read_size(count.mlir)
+    size: Dim = count.elements.item()
+    require_at_most(0, size, f"{size} can't be a size")
+    return size
+
+
+def padded(x: Value, before: Sequence[Dim], after: Sequence[Dim], mode: str, fill: Operand = 0) -> Value:
+    """`mode` is "constant", "edge", "reflect", "symmetric" or "wrap", as in numpy. Negative amounts crop."""
+    if mode == "constant":
+        return apply(movement.pad, x, fill, before=before, after=after)
+    for axis, amounts in enumerate(zip(before, after, strict=True)):
+        if amounts != (0, 0):
+            x = _pad_from_inside(x, axis, *amounts, mode)
+    return x
+
+
+def _pad_from_inside(x: Value, axis: int, before: Dim, after: Dim, mode: str) -> Value:
+    # Negative pads crop first, so what they remove is not repeated either.
+    start = sym.maximum(-before, 0)
+    extent = x.shape[axis] - start - sym.maximum(-after, 0)
+    before, after = sym.maximum(before, 0), sym.maximum(after, 0)
+    require_at_most(sym.minimum(before + after, 1), extent, f'can\'t pad an empty axis in the mode "{mode}"')
+    index = positions(before + extent + after) - before
+    if mode == "edge":
+        index = clip(index, 0, extent - 1)
+    elif mode == "wrap":
+        index = apply(elementwise.remainder, index, extent)
+    else:
+        repeats = int(mode == "symmetric")
+        period = sym.maximum(2 * (extent - 1 + repeats), 1)
+        phase = apply(elementwise.remainder, index, period)
+        index = apply(elementwise.minimum, phase, scalar(period - repeats, "int64") - phase)
+    return take(x, index + start, axis)

@@ -48,10 +48,14 @@ class Value:
 
     @property
     def mlir(self) -> ir.Value:
-        if self._mlir is None:
-            assert self.elements is not None
-            self._mlir = _materialize(self.elements, self.dtype)
-        return self._mlir
+        if self._mlir is not None:
+            return self._mlir
+        assert self.elements is not None
+        built = _materialize(self.elements, self.dtype)
+        # What a branch or a loop builds can't be used after it.
+        if ir.InsertionPoint.current.block.owner.operation.name == "func.func":
+            self._mlir = built
+        return built
 
     __add__, __radd__ = _operator(elementwise.add), _operator(elementwise.add, True)
     __sub__, __rsub__ = _operator(elementwise.subtract), _operator(elementwise.subtract, True)
@@ -59,7 +63,10 @@ class Value:
     __truediv__, __rtruediv__ = _operator(elementwise.divide), _operator(elementwise.divide, True)
     __lt__, __gt__ = _operator(elementwise.less), _operator(elementwise.less, True)
     __le__, __ge__ = _operator(elementwise.less_equal), _operator(elementwise.less_equal, True)
-    __or__ = _operator(elementwise.logical_or)
+    __or__, __and__ = _operator(elementwise.logical_or), _operator(elementwise.logical_and)
+
+    def __invert__(self) -> Value:
+        return apply(elementwise.logical_not, self)
 
     def __neg__(self) -> Value:
         return apply(elementwise.negative, self)

@@ -1,0 +1,60 @@
+"""Convolution and pooling, from how a window moves along each axis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tilewright import symbolic as sym
+from tilewright.dialects.graph import window
+from tilewright.dialects.graph.declare import GraphOp
+from tilewright.frontends.arrays import full
+from tilewright.frontends.values import Value, apply
+from tilewright.symbolic import Dim
+from tilewright.tensor_type import accumulator
+
+
+@dataclass(frozen=True)
+class Slide:
+    """The default leaves the axis as it is. `before` and `after` are padding."""
+
+    size: Dim = 1
+    stride: int = 1
+    dilation: int = 1
+    before: Dim = 0
+    after: Dim = 0
+
+    @property
+    def span(self) -> Dim:
+        return (self.size - 1) * self.dilation + 1
+
+    def same_padded(self, extent: Dim) -> "Slide":
+        """For a result at each stride. An odd element of padding goes after."""
+        total = sym.maximum((sym.ceildiv(extent, self.stride) - 1) * self.stride + self.span - extent, 0)
+        return replace(self, before=total // 2, after=total - total // 2)
+
+
+def geometry(slides: Sequence[Slide]) -> dict[str, list[Dim]]:
+    return {
+        "strides": [slide.stride for slide in slides],
+        "dilations": [slide.dilation for slide in slides],
+        "before": [slide.before for slide in slides],
+        "after": [slide.after for slide in slides],
+    }
+
+
+def pooled(op: GraphOp, x: Value, slides: Sequence[Slide]) -> Value:
+    """There is a slide for every axis."""
+    return apply(op, x, window=[slide.size for slide in slides], **geometry(slides))
+
+
+def averaged(x: Value, slides: Sequence[Slide], counted: Sequence[Slide] | None = None) -> Value:
+    """The mean of each window. Of the padding, only as much counts as `counted` has."""
+    sums = pooled(window.window_sum, x.astype(accumulator(x.dtype)), slides)
+    extents, beyond = [], []
+    for extent, slide, own in zip(x.shape, slides, counted or [Slide()] * x.rank, strict=True):
+        rest = replace(slide, before=slide.before - own.before, after=slide.after - own.after)
+        is_whole = rest.before == rest.after == 0
+        extents.append(slide.span if is_whole else own.before + extent + own.after)
+        beyond.append(rest)
+    if all(slide.before == slide.after == 0 for slide in beyond):
+        return (sums / sym.product(slide.size for slide in slides)).astype(x.dtype)
+    return (sums / pooled(window.window_sum, full(extents, 1, sums.dtype), beyond)).astype(x.dtype)

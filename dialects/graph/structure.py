@@ -48,7 +48,9 @@ SIGNATURES = (
     # Of a loop function, and of a registered one. The caller provides the memory of the results.
     OpSignature("call_dps", values=("arguments",), attributes={"callee": SYMBOL}),
     OpSignature("call_extern", values=("arguments",), attributes={"name": STRING}),
-    # What `explicit-memory` makes of those. The buffers are the inputs and then the results.
+    # See `in_place.py`.
+    OpSignature("write", ("buffer", "values"), ("starts",)),
+    # What `explicit-memory` makes of the calls. The buffers are the inputs and then the results.
     OpSignature("alloc"),
     OpSignature(
         "launch", values=("buffers",), attributes={"callee": SYMBOL, "sizes": DIMS}, has_result=False

@@ -8,7 +8,7 @@ from mlir import ir
 from tilewright.dialects.attributes import DIMS, INT
 from tilewright.dialects.diagnostics import errors_at
 from tilewright.dialects.functions import function_name, is_graph_function
-from tilewright.dialects.graph import structure
+from tilewright.dialects.graph import in_place, structure
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.loop.analysis import kernel_symbols
 from tilewright.dialects.loop.ops import has_blocks, is_lowered
@@ -223,6 +223,9 @@ class StructureVerifier:
         result = value_type(op.result)
         results = result.fields if isinstance(result, TupleType) else (result,)
         _expect_tensors("an external function", [*_fields(op.operands[0]), *results])
+
+    def _write(self, op: ir.Operation) -> None:
+        in_place.verify_write(op)
 
     def _alloc(self, op: ir.Operation) -> None:
         _expect_tensors(op.name, [value_type(op.result)])

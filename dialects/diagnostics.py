@@ -37,6 +37,8 @@ def describe(location: ir.Location) -> str:
 
 
 def error_at(location: ir.Location, reason: str) -> LocatedError:
+    while location.is_a_fused():
+        location = location.locations[0]
     return LocatedError(describe(location), reason, location.start_line if location.is_a_file() else None)
 
 

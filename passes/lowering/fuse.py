@@ -85,7 +85,7 @@ class _Outliner:
         inputs = [value for value in outer if not is_scalar(value)]
         contents = [producer(value) for value in outer if value not in inputs] + members
         lead = next((op for op in members if OPS[op.name].kind in (Kind.REDUCTION, Kind.ANCHOR)), root)
-        with lead.location:
+        with ir.Location.fused([op.location for op in (lead, *members)]):
             key = _structure(inputs, contents)
             if key not in self._kernels:
                 self._kernels[key] = self._define(inputs, contents)

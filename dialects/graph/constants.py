@@ -12,7 +12,7 @@ from tilewright.dialects.diagnostics import error_at
 from tilewright.dialects.types import element_type, to_mlir, type_of
 from tilewright.dialects.walk import create, nested, producer
 from tilewright.dialects.weights import Array
-from tilewright.tensor_type import TensorType
+from tilewright.tensor_type import DTYPES, TensorType
 
 SIGNATURES = (
     OpSignature("constant", attributes={"value": ELEMENTS}),
@@ -24,7 +24,7 @@ _INLINE_ELEMENTS = 16
 
 def constant(array: Array, store: dict[str, Array]) -> ir.Value:
     """Build a constant. A large array is kept in `store`, not copied, and must not change afterwards."""
-    if array.size <= _INLINE_ELEMENTS:
+    if array.size <= _INLINE_ELEMENTS and array.dtype.name in DTYPES:
         return literal(array)
     result = to_mlir(TensorType(array.shape, array.dtype.name))
     key, data = weights.register(weights.as_bytes(array.astype(array.dtype.newbyteorder("="), copy=False)))

@@ -10,7 +10,7 @@ from mlir import ir
 from tilewright import symbolic as sym
 from tilewright.dialects.functions import function_name
 from tilewright.dialects.graph import structure
-from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.declare import OPS, Kind, expect
 from tilewright.dialects.types import type_of
 from tilewright.dialects.value_types import signature_of, value_type
 from tilewright.dialects.walk import body, is_unused, nested, producer
@@ -34,6 +34,13 @@ def writes_to(value: ir.Value) -> list[ir.Operation]:
 
 def written_inputs(main: ir.Operation) -> tuple[int, ...]:
     return tuple(position for position, value in enumerate(body(main).arguments) if writes_to(value))
+
+
+def is_view_of_written(value: ir.Value) -> bool:
+    """Whether it is part of a written input, such as a cache. A kernel should read that where it lies."""
+    while (op := producer(value)) is not None and op.name in OPS and OPS[op.name].kind is Kind.STRIDED:
+        value = op.operands[0]
+    return op is not None and op.name == WRITE
 
 
 def _expect_fit(buffer: ValueType, values: ValueType, starts: ValueType) -> None:

@@ -1,0 +1,70 @@
+"""Chooses the codes, scales and offsets of `dialects/graph/quantized.py` for a matrix."""
+
+import numpy as np
+from ml_dtypes import bfloat16
+
+from tilewright.dialects.graph.quantized import WORD_BITS
+from tilewright.dialects.weights import Array
+
+# By the bits of a code: how many numbers share a scale, and how often the scale is fitted again.
+GROUP_SIZES, _REFITS = {4: 32, 8: 64}, {4: 3, 8: 0}
+# Sums of larger numbers could overflow.
+LARGEST = 1e30
+# So many numbers at a time stay in cache.
+_CHUNK = 1 << 16
+
+
+def quantize(columns: Array, bits: int, width: int) -> tuple[Array, Array]:
+    """The codes and the scales, in panels of this width, of the matrix whose columns these rows are."""
+    (count, depth), size = columns.shape, GROUP_SIZES[bits]
+    panels, groups, words = -(-count // width), -(-depth // size), size * bits // WORD_BITS
+    codes, scales = (
+        np.empty((panels, groups, words, width), "int32"),
+        np.empty((panels, groups, 2, width), bfloat16),
+    )
+    shifts, step = np.arange(0, WORD_BITS, bits, "int32")[:, None], -(-_CHUNK // (width * depth))
+    for first in range(0, panels, step):
+        part = columns[first * width : (first + step) * width].astype("float32")
+        # Repeating the edge leaves a last group's range as it is.
+        part = np.pad(part, [(0, -len(part) % width), (0, -depth % size)], "edge")
+        part = np.ascontiguousarray(part.reshape(-1, width, groups, size).transpose(0, 2, 3, 1))
+        found, scale, offset = _fit(part, (1 << bits) - 1, _REFITS[bits])
+        fields = found.astype("int32").reshape(len(part), groups, words, -1, width) << shifts
+        codes[first : first + step] = np.bitwise_or.reduce(fields, axis=3)
+        scales[first : first + step] = np.concatenate([scale, offset], axis=2)
+    return codes, scales
+
+
+def _fit(x: Array, top: int, refits: int) -> tuple[Array, Array, Array]:
+    """Each group lies along axis 2. Start from its range, then alternate least squares with rounding."""
+    offset = _stored(x.min(2, keepdims=True), towards=-np.inf)
+    scale = _stored((x.max(2, keepdims=True) - offset) / top, towards=np.inf)
+    codes, mean = _nearest(x, scale, offset, top), x.mean(2, keepdims=True)
+    for _ in range(refits):
+        middle = codes.mean(2, keepdims=True)
+        codes -= middle
+        spread = _dot(codes, codes)
+        scale = _stored(np.divide(_dot(codes, x - mean), spread, out=scale, where=spread > 0))
+        offset = _stored(mean - scale * middle)
+        codes = _nearest(x, scale, offset, top)
+    return codes, scale, offset
+
+
+def _dot(a: Array, b: Array) -> Array:
+    result: Array = np.einsum("pgkw,pgkw->pgw", a, b)[:, :, None]
+    return result
+
+
+def _nearest(x: Array, scale: Array, offset: Array, top: int) -> Array:
+    codes: Array = x - offset
+    codes /= np.where(scale > 0, scale, np.inf)
+    return np.rint(codes.clip(0, top, out=codes), out=codes)
+
+
+def _stored(x: Array, towards: float | None = None) -> Array:
+    """The float32 that bfloat16 can hold: the nearest, or else the next in a direction."""
+    near = x.astype(bfloat16)
+    if towards is not None:
+        falls_short = near < x if towards > 0 else near > x
+        near = np.where(falls_short, np.nextafter(near, bfloat16(towards)), near)
+    return near.astype("float32")

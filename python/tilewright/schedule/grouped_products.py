@@ -64,7 +64,7 @@ def _sum_in_tile(sch: Schedule, function: str, block: Block, home: LoopRV) -> li
 
 
 def _inner_sum(model: Model, outer: Block) -> Block | None:
-    """A reduction that has one element for each point of the block, (i, j) or (i, group, j), and no other use."""
+    """A reduction with an element for each point of the block, (i, j) or (i, group, j), and no other use."""
     order = [0, *range(2, len(outer.axes)), 1]
     point = tuple(0 if outer.extents[k] == 1 and k < 2 else outer.axes[k] for k in order)
     for name in model.producers(outer.name):

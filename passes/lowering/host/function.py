@@ -20,6 +20,7 @@ from tilewright.errors import Error
 from tilewright.passes.lowering.aliases import unpacked
 from tilewright.passes.lowering.host.frame import Frame, Predicate, escaped, word
 from tilewright.passes.lowering.host.values import Held, Values, child, object_sizes, retain
+from tilewright.passes.lowering.write_in_place import emit_write
 from tilewright.runtime import abi
 from tilewright.runtime.call import BAD_INDEX
 from tilewright.tensor_type import MAX_BYTES
@@ -113,6 +114,10 @@ class FunctionWriter:
             self.values.allocate(op.result, type_of(op.result))
 
     def _reshape(self, op: ir.Operation) -> None:
+        self.values.share(op.result, op.operands[0], is_exact=False)
+
+    def _write(self, op: ir.Operation) -> None:
+        emit_write(self._frame, op, *map(self.values.address, list(op.operands)[:2]))
         self.values.share(op.result, op.operands[0], is_exact=False)
 
     def _launch(self, op: ir.Operation) -> None:

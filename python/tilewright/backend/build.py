@@ -12,6 +12,7 @@ from tilewright.dialects.attributes import DIM, STRINGS
 from tilewright.dialects.diagnostics import describe, error_at, errors_at
 from tilewright.dialects.functions import callee_name, input_names, result_names
 from tilewright.dialects.graph import checks, constants
+from tilewright.dialects.graph.in_place import written_inputs
 from tilewright.dialects.module import Module, main_function
 from tilewright.dialects.types import type_of
 from tilewright.dialects.value_types import data_types, returned_types, signature_of
@@ -30,8 +31,9 @@ from tilewright.passes.lowering.host.function import has_work
 from tilewright.passes.lowering.plan_memory import ARENA
 from tilewright.passes.manager import run_in_place
 from tilewright.runtime import abi
-from tilewright.runtime.executable import Executable, Image
+from tilewright.runtime.executable import Executable
 from tilewright.runtime.externs import ExternCall
+from tilewright.runtime.image import Image
 from tilewright.runtime.signature import Array, Signature, SizeCheck
 from tilewright.targets import Target
 
@@ -80,6 +82,7 @@ def _signature(main: ir.Operation) -> Signature:
         symbols=tuple(main_symbols(main)),
         size_checks=tuple(SizeCheck(place, need.left, need.relation, need.right) for place, need in needs),
         arena_bytes=DIM.decode(main.attributes[ARENA]),
+        written=written_inputs(main),
     )
     if len(dict(signature.inputs)) != len(signature.inputs):
         raise error_at(main.location, "two inputs have the same name")

@@ -10,7 +10,7 @@ import time
 from tilewright.backend.llvm import compile_llvm
 from tilewright.errors import Error
 from tilewright.runtime import jit
-from tilewright.runtime.executable import allocate
+from tilewright.runtime.memory import allocate
 from tilewright.targets import Target, parse_target
 
 _RUNS = 7

@@ -102,9 +102,8 @@ class Tracer:
         finally:
             self.log[:] = 0
         if count > len(marks):
-            raise Error(
-                f"a call makes {count // 2:,} launches, and a profile holds {MAX_LAUNCHES:,}; use smaller inputs"
-            )
+            limit = f"a profile holds {MAX_LAUNCHES:,}"
+            raise Error(f"a call makes {count // 2:,} launches, and {limit}; use smaller inputs")
         times = marks[:count, 3] * 10**9 + marks[:count, 4]
         return np.column_stack([marks[:count:2, :3], times[::2], times[1::2]]).view(LAUNCH).ravel()
 

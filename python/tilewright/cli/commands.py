@@ -1,26 +1,33 @@
-"""What each command of `tilewright` does once its flags are read."""
+"""What each command of `tilewright` does once its flags are read.
+
+The compiler is imported where it is needed, so that a model that is already compiled runs without it.
+"""
+
+from __future__ import annotations
 
 import contextlib
 import statistics
 import time
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from tilewright.backend.roofline import memory_bandwidth, peak_flops
-from tilewright.backend.tracing import tracing
-from tilewright.cli import arrays, reference
-from tilewright.cli import profile as report
-from tilewright.cli.files import replacing
+from tilewright.cli import arrays
 from tilewright.cli.inputs import make_inputs
-from tilewright.cli.model import Model, load_model
 from tilewright.cli.progress import progress_bar
+from tilewright.cli.saved import SavedModel, is_saved, load_saved
 from tilewright.cli.terminal import say
 from tilewright.cli.timing import format_seconds, time_calls
-from tilewright.compiler import compile
 from tilewright.errors import Error
+from tilewright.runtime.archive import read_image
 from tilewright.runtime.executable import Executable
+from tilewright.runtime.files import replacing
+from tilewright.runtime.saving import save
 from tilewright.runtime.signature import Array
+from tilewright.runtime.thread_pool import check_threads
+
+if TYPE_CHECKING:
+    from tilewright.cli.model import Model
 
 _RUN_SECONDS = 0.3
 _WARM_UP_SECONDS = 0.5
@@ -34,6 +41,8 @@ _Value = TypeVar("_Value")
 def run(arguments: Namespace) -> int:
     model, inputs = _load(arguments)
     # Refuse what can be refused before the wait for the compiler.
+    if arguments.check and isinstance(model, SavedModel):
+        raise Error(f"{model.name}: --check needs the model that this was compiled from")
     if arguments.check and model.onnx is None:
         raise Error(f"{model.name}: --check needs an ONNX model, and this is textual IR")
     if arguments.output:
@@ -50,6 +59,8 @@ def run(arguments: Namespace) -> int:
         say(f"output   {name}: {arrays.describe_type(array)}  {arrays.summarise(array)}")
     say(f"time     {_describe_median(time_calls(lambda: executable(**inputs), _RUN_SECONDS))}")
     if arguments.check and model.onnx is not None:
+        from tilewright.cli import reference
+
         say(f"check    {reference.check(model.onnx, inputs, outputs)}")
     return 0
 
@@ -67,6 +78,12 @@ def bench(arguments: Namespace) -> int:
 
 
 def profile(arguments: Namespace) -> int:
+    from tilewright.backend.roofline import memory_bandwidth, peak_flops
+    from tilewright.backend.tracing import tracing
+    from tilewright.cli import profile as report
+
+    if is_saved(arguments):
+        raise Error(f"{arguments.model}: profile needs the model that this was compiled from")
     model, inputs = _load(arguments)
     with replacing(arguments.output) if arguments.output else contextlib.nullcontext() as file:
         with tracing() as tracer:
@@ -79,18 +96,51 @@ def profile(arguments: Namespace) -> int:
     machine = arguments.target, executable.threads
     roofline = report.Roofline(peak_flops(*machine), memory_bandwidth(*machine))
     say(f"time     {_describe_median(whole)}")
-    say(
-        f"roofline {roofline.flops / 1e9:.1f} GFLOP/s in float32, {roofline.bandwidth / 1e9:.1f} GB/s from memory"
-    )
+    say(f"roofline {roofline}")
     for line in report.table(report.rows(tracer.sites, runs), roofline):
         say(line)
     return 0
 
 
-def _load(arguments: Namespace) -> tuple[Model, dict[str, Array]]:
+def compile(arguments: Namespace) -> int:
+    output, dims = arguments.output, _by_name(arguments.dims, "--dim")
+    if output.suffix not in (".tw", ".so"):
+        raise Error(f"{output}: name a .tw file for tw.load, or a .so file for a shared library")
+    if not output.parent.is_dir():
+        raise Error(f"{output}: can't write it: there is no folder {output.parent}")
+    if is_saved(arguments):
+        if dims:
+            raise Error(f"{arguments.model}: it is already compiled, so --dim can't change it")
+        check_threads(arguments.threads)
+        image, threads = read_image(arguments.model)
+        save(image, arguments.threads or threads, output)
+    else:
+        model = _import(arguments, dims)
+        if model.sizes:
+            raise Error(
+                f"{model.name}: --dim can't fix the sizes of textual IR; leave them symbolic, or edit it"
+            )
+        say(f"model    {model.name}")
+        executable = _compile(model, arguments)
+        for label, values in ("input", executable.inputs), ("output", executable.outputs):
+            for name, kind in values.items():
+                say(f"{label:<8} {name}: {kind}")
+        executable.save(output)
+    header = f", and {output.with_suffix('.h')}" if output.suffix == ".so" else ""
+    say(f"wrote    {output}, {output.stat().st_size:,} bytes{header}")
+    return 0
+
+
+def _import(arguments: Namespace, dims: dict[str, int]) -> Model:
+    from tilewright.cli.model import load_model
+
+    return load_model(arguments.model, dims)
+
+
+def _load(arguments: Namespace) -> tuple[Model | SavedModel, dict[str, Array]]:
     dims, files = _by_name(arguments.dims, "--dim"), _by_name(arguments.inputs, "--input")
     given = {name: arrays.load(path) for name, path in files.items()}
-    model = load_model(arguments.model, dims)
+    model = load_saved(arguments, dims) if is_saved(arguments) else _import(arguments, dims)
     inputs, defaults = make_inputs(model.inputs, given, model.sizes)
     say(f"model    {model.name}")
     if defaults:
@@ -101,10 +151,16 @@ def _load(arguments: Namespace) -> tuple[Model, dict[str, Array]]:
     return model, inputs
 
 
-def _compile(model: Model, arguments: Namespace) -> Executable:
+def _compile(model: Model | SavedModel, arguments: Namespace) -> Executable:
+    if isinstance(model, SavedModel):
+        threads = _count(model.executable.threads, "thread")
+        say(f"load     {format_seconds(model.load_seconds)}, with {threads}")
+        return model.executable
+    from tilewright import compiler
+
     start = time.perf_counter()
     with progress_bar() as progress:
-        executable = compile(model.module, arguments.target, arguments.threads, progress=progress)
+        executable = compiler.compile(model.module, arguments.target, arguments.threads, progress=progress)
     seconds = model.load_seconds + time.perf_counter() - start
     threads = _count(executable.threads, "thread")
     say(f"compile  {format_seconds(seconds)}, for {arguments.target} with {threads}")

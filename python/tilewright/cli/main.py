@@ -1,4 +1,4 @@
-"""`tilewright`: compiles a model, then runs or times it."""
+"""`tilewright`: compiles a model, then runs, times or saves it."""
 
 import argparse
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ def _dispatch(argv: Sequence[str] | None) -> int:
         say(f"tilewright {version('tilewright')}")
         return 0
     if arguments.command is None:
-        parser.error("name a command: run, bench or profile")
+        parser.error("name a command: run, bench, profile or compile")
     from tilewright.cli import commands
 
     return int(getattr(commands, arguments.command)(arguments))
@@ -32,9 +32,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
 
-    def add_command(name: str, summary: str) -> argparse.ArgumentParser:
+    def add_command(name: str, summary: str, takes_inputs: bool = True) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         _add_model_arguments(command)
+        if takes_inputs:
+            _add_input_argument(command)
         return command
 
     run = add_command("run", "Compile a model, run it and summarise its outputs.")
@@ -62,6 +64,15 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         help="save one call as a Chrome trace (JSON)",
     )
+    save = add_command("compile", "Compile a model to a file that runs without the compiler.", False)
+    save.add_argument(
+        "-o",
+        dest="output",
+        metavar="FILE",
+        type=Path,
+        required=True,
+        help="a .tw file for tw.load, or a .so file for a shared library, which gets a C header beside it",
+    )
     return parser
 
 
@@ -71,7 +82,7 @@ def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         nargs="?",
         type=Path,
-        help="an ONNX file or textual IR (default: a small built-in network)",
+        help="a model's file, textual IR or a compiled .tw file (default: a small built-in network)",
     )
     parser.add_argument("--target", default="cpu", help="cpu (this one, the default) or cpu:<LLVM CPU name>")
     parser.add_argument(
@@ -84,8 +95,11 @@ def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
         type=_dimension,
         action="append",
         default=[],
-        help="fix a symbolic size (default: as in an --input, or else 1 for a batch axis and 32 for others)",
+        help="fix a symbolic size (a run uses that of an --input, or 1 for a batch axis and 32 for others)",
     )
+
+
+def _add_input_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--input",
         dest="inputs",

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from tilewright import passes
 from tilewright.cli.expectations import discrepancies
-from tilewright.cli.files import replacing
 from tilewright.cli.terminal import complain, say
 from tilewright.dialects.module import Module, parse
 from tilewright.errors import Error
 from tilewright.passes import profiler
 from tilewright.passes.pipelines import PIPELINES
 from tilewright.passes.registry import all_passes
+from tilewright.runtime.files import replacing
 from tilewright.targets import parse_target
 
 _SPLIT = re.compile(r"^[ \t]*// -----[ \t\r]*$", re.M)

@@ -23,6 +23,9 @@ class Roofline:
     flops: float
     bandwidth: float
 
+    def __str__(self) -> str:
+        return f"{self.flops / 1e9:.1f} GFLOP/s in float32, {self.bandwidth / 1e9:.1f} GB/s from memory"
+
 
 @dataclass(frozen=True)
 class Row:

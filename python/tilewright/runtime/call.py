@@ -71,6 +71,11 @@ class Call:
     def read(self, address: int, value_type: ValueType) -> Any:
         return values.read(address, value_type, self._program.data_types, self._closure_at)
 
+    @property
+    def arrays(self) -> list[tuple[str, Any]]:
+        """The tensors inside the objects that were written, each with what it is part of."""
+        return self._writer.arrays
+
     def keep(self, memory: object) -> None:
         self._kept.append(memory)
 

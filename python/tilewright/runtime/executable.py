@@ -2,10 +2,10 @@
 
 import ctypes
 import functools
-import math
+import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,43 +13,65 @@ from tilewright.errors import Error
 from tilewright.runtime import abi
 from tilewright.runtime.call import Call, Program
 from tilewright.runtime.cpus import available_cpus
-from tilewright.runtime.externs import ExternCall
+from tilewright.runtime.externs import ExternCall, Function
+from tilewright.runtime.image import Image
 from tilewright.runtime.jit import link
-from tilewright.runtime.signature import Array, Signature, as_array
+from tilewright.runtime.memory import Array, address_of, allocate
+from tilewright.runtime.signature import Shapes, Signature, as_array
 from tilewright.runtime.thread_pool import MAX_THREADS
-from tilewright.targets import Target
-from tilewright.tensor_type import itemsize
-from tilewright.value_types import DataType, ValueType, holds_function
+from tilewright.runtime.written import as_written_array, expect_apart
+from tilewright.value_types import ValueType, holds_function
 
 # A call through ctypes releases the GIL.
 _ENTRY_TYPE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)
 
 
-@dataclass(frozen=True)
-class Image:
-    """All that the compiler hands to the runtime. A failure is a place and a text: see `call.py`."""
+class _Plan(NamedTuple):
+    """What calls with inputs of the same shapes share. An output is a position, a shape and a type."""
 
-    signature: Signature
-    target: Target
-    objects: Sequence[bytes]
-    constants: Sequence[Array | ExternCall]
-    failures: Sequence[tuple[str, str]]
-    data_types: Mapping[str, DataType]
-    uses_heap: bool
+    sizes: Any
+    outputs: list[tuple[int, tuple[int, ...], np.dtype[Any]]]
+    arena_bytes: int
+
+
+class _Workspace:
+    """Each call in progress has its own, so calls from several threads don't meet. Later calls reuse it."""
+
+    def __init__(self, buffer_count: int, program: Program):
+        self.buffers, self.state = (ctypes.c_void_p * buffer_count)(), program.new_state()
+        self.room = -1
+        self._arena: Array | None = None
+
+    def grow(self, size: int) -> None:
+        # Sizes that grow once tend to go on growing, and pages cost nothing until they are used.
+        size += size // 4 if self._arena is not None else 0
+        self._arena = None  # First, so that the two never take memory together.
+        self._arena = allocate((size,), "uint8")
+        self.room, self.buffers[-1] = size, address_of(self._arena)
 
 
 class Executable:
     """Call it with the inputs, by position or by name. It returns an array, or a tuple of several.
 
-    Inputs are numpy arrays or anything with DLPack, and are never written. Results are new arrays.
+    Inputs are numpy arrays or anything with DLPack, and only `graph.write` changes one. Results are new.
     Tuples, shapes, lists, options, data and functions cross as the Python values that they look like.
+    Several threads may call it at once.
     """
 
-    def __init__(self, image: Image, threads: int | None, sources: Callable[[str], list[str]]):
-        self._signature, self._target, self._sources = image.signature, image.target, sources
-        self._bind = functools.lru_cache(maxsize=256)(image.signature.bind)
-        self._idle_arenas: list[Array] = []
-        entries = [each.resolve() if isinstance(each, ExternCall) else each for each in image.constants]
+    def __init__(
+        self,
+        image: Image,
+        threads: int | None,
+        sources: Callable[[str], list[str]],
+        externs: Mapping[str, Function] | None = None,
+    ):
+        self._image, self._signature, self._sources = image, image.signature, sources
+        self._chosen_threads = threads
+        self._plan = functools.lru_cache(maxsize=256)(functools.partial(_plan, image.signature))
+        self._idle: list[_Workspace] = []
+        entries = [
+            each.resolve(externs) if isinstance(each, ExternCall) else each for each in image.constants
+        ]
         table = (ctypes.c_void_p * len(entries))(*map(_address, entries))
         self._missing_features = image.target.missing_features()
         library = None if self._missing_features else link(image.objects, abi.ENTRY)
@@ -61,7 +83,10 @@ class Executable:
             image.data_types,
             (library, entries, table),
         )
-        self._uses_heap = image.uses_heap
+        self._direct_inputs = [
+            (k, np.dtype(tensor.dtype), f'input "{name}"', tensor)
+            for k, (name, tensor) in image.signature.direct_inputs.items()
+        ]
         crossing = [value for _, value in (*image.signature.inputs, *image.signature.outputs)]
         self._shares_closures = any(holds_function(value, image.data_types) for value in crossing)
 
@@ -82,71 +107,90 @@ class Executable:
         """The "llvm" or "asm" text of each kernel, and last of the host function."""
         return self._sources(kind)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file for `tw.load`, or for a name that ends in ".so" a shared library and its C header."""
+        from tilewright.runtime.saving import save
+
+        if not isinstance(path, str | os.PathLike):
+            raise Error(f"save takes the path of a file, not {type(path).__name__}")
+        save(self._image, self._chosen_threads, Path(path))
+
     def __call__(self, /, *positional: object, **named: object) -> Any:
         if self._missing_features:
-            lacking = ", ".join(self._missing_features)
-            raise Error(
-                f'code for {self._target.name} needs {lacking}, which this machine lacks; compile for "cpu"'
-            )
-        signature = self._signature
-        given, call = signature.in_order(positional, named), self._new_call()
-        inputs = {
-            k: as_array(f'input "{name}"', given[k], t) for k, (name, t) in signature.direct_inputs.items()
-        }
-        binding = self._bind(tuple(array.shape for array in inputs.values()))
-        shapes = zip(signature.direct_outputs.items(), binding.output_shapes, strict=True)
-        outputs: dict[int, Any] = {k: allocate(shape, tensor.dtype) for (k, (_, tensor)), shape in shapes}
-        if call is not None and self._shares_closures:
-            # A closure may go on reading these after the caller has changed them.
-            call.keep(inputs := {k: array.copy() for k, array in inputs.items()})
-            call.keep(dict(outputs))
-        arena = self._take_arena(binding.arena_bytes)
-        buffers = (ctypes.c_void_p * (len(given) + len(signature.outputs) + 1))()
-        for k, (name, value_type) in enumerate(signature.inputs):
-            buffers[k] = (
-                inputs[k].ctypes.data
-                if k in inputs or call is None
-                else call.write(f'input "{name}"', given[k], value_type)
-            )
-        for k, array in outputs.items():
-            buffers[len(given) + k] = array.ctypes.data
-        buffers[-1] = arena.ctypes.data
-        state = self._program.new_state() if call is None else call.state
-        self._entry(
-            buffers, self._program.constants, (ctypes.c_int64 * len(binding.sizes))(*binding.sizes), state
-        )
-        self._idle_arenas.append(arena)
-        if state[abi.FAILURE]:
-            self._program.raise_failure(state)
-        if call is not None:
-            for k, (_, value_type) in enumerate(signature.outputs):
-                if k not in outputs:
-                    outputs[k] = call.read(buffers[len(given) + k] or 0, value_type)
-                elif self._shares_closures:
-                    outputs[k] = outputs[k].copy()
-        return outputs[0] if len(outputs) == 1 else tuple(outputs[k] for k in range(len(outputs)))
-
-    def _new_call(self) -> Call | None:
-        return Call(self._program, self._shares_closures) if self._uses_heap else None
-
-    def _take_arena(self, size: int) -> Array:
-        """Each call in progress has its own, so calls from several threads don't meet."""
+            lacking, name = ", ".join(self._missing_features), self._image.target.name
+            raise Error(f'code for {name} needs {lacking}, which this machine lacks; compile for "cpu"')
+        given = self._signature.in_order(positional, named)
         try:
-            arena = self._idle_arenas.pop()
+            workspace = self._idle.pop()
         except IndexError:
-            return allocate((size,), "uint8")
-        return arena if arena.size >= size else allocate((size,), "uint8")
+            workspace = _Workspace(len(given) + len(self._signature.outputs) + 1, self._program)
+        buffers, shapes = workspace.buffers, []
+        for k, dtype, what, tensor in self._direct_inputs:
+            array = given[k]
+            is_ready = type(array) is np.ndarray and array.dtype is dtype and array.flags.carray
+            if not is_ready:
+                convert = as_written_array if k in self._signature.written else as_array
+                array = given[k] = convert(what, array, tensor)
+            buffers[k] = address_of(array)
+            shapes.append(array.shape)
+        sizes, outputs, arena_bytes = self._plan(tuple(shapes))
+        results: list[Any] = [None] * len(self._signature.outputs)
+        for k, shape, dtype in outputs:
+            array = results[k] = allocate(shape, dtype)
+            buffers[len(given) + k] = address_of(array)
+        if arena_bytes > workspace.room:
+            workspace.grow(arena_bytes)
+        if self._image.uses_heap:
+            self._run_with_objects(given, results, buffers, sizes)
+        else:
+            if self._signature.written:
+                self._expect_apart(given, [])
+            self._entry(buffers, self._program.constants, sizes, workspace.state)
+            if workspace.state[abi.FAILURE]:
+                self._program.raise_failure(workspace.state)
+        self._idle.append(workspace)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _run_with_objects(self, given: Sequence[Any], results: list[Any], buffers: Any, sizes: Any) -> None:
+        signature, call = self._signature, Call(self._program, self._shares_closures)
+        # A closure may go on reading these after the caller has changed them.
+        copies = {k: given[k].copy() for k in signature.direct_inputs if self._shares_closures}
+        if self._shares_closures:
+            call.keep([*copies.values(), *results])
+        for k, (name, value_type) in enumerate(signature.inputs):
+            if k not in signature.direct_inputs:
+                buffers[k] = call.write(f'input "{name}"', given[k], value_type)
+            elif k in copies:
+                buffers[k] = address_of(copies[k])
+        if signature.written:
+            self._expect_apart(given, call.arrays)
+        self._entry(buffers, self._program.constants, sizes, call.state)
+        for k in copies.keys() & signature.written:
+            given[k][...] = copies[k]
+        if call.state[abi.FAILURE]:
+            self._program.raise_failure(call.state)
+        for k, (_, value_type) in enumerate(signature.outputs):
+            if results[k] is None:
+                results[k] = call.read(buffers[len(given) + k], value_type)
+            elif self._shares_closures:
+                results[k] = results[k].copy()
+
+    def _expect_apart(self, given: Sequence[Any], in_objects: list[tuple[str, Array]]) -> None:
+        read = {k: (what, given[k]) for k, _, what, _ in self._direct_inputs}
+        written = [read.pop(k) for k in self._signature.written]
+        expect_apart(written, [*read.values(), *in_objects])
 
 
-def allocate(shape: tuple[int, ...], dtype: str) -> Array:
-    """An uninitialised array that starts on a cache line, so that no aligned vector straddles two."""
-    size = math.prod(shape) * itemsize(dtype)
-    try:
-        memory = np.empty(size + abi.ALIGNMENT, np.uint8)
-        return np.ndarray(shape, dtype, memory, -memory.ctypes.data % abi.ALIGNMENT)
-    except (MemoryError, ValueError):
-        raise Error(f"out of memory: can't allocate {size:,} bytes for an array of shape {shape}") from None
+def _plan(signature: Signature, shapes: Shapes) -> _Plan:
+    binding = signature.bind(shapes)
+    outputs = [
+        (k, shape, np.dtype(tensor.dtype))
+        for (k, (_, tensor)), shape in zip(
+            signature.direct_outputs.items(), binding.output_shapes, strict=True
+        )
+    ]
+    return _Plan((ctypes.c_int64 * len(binding.sizes))(*binding.sizes), outputs, binding.arena_bytes)
 
 
 def _address(entry: Any) -> int | None:
-    return entry.ctypes.data if isinstance(entry, np.ndarray) else ctypes.cast(entry, ctypes.c_void_p).value
+    return address_of(entry) if isinstance(entry, np.ndarray) else ctypes.cast(entry, ctypes.c_void_p).value

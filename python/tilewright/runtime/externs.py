@@ -1,16 +1,19 @@
 """The registry of external functions, in Python or C, that a graph can call."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tilewright.errors import Error
+from tilewright.runtime import cblas
 from tilewright.runtime.callbacks import remember_exception
 from tilewright.runtime.signature import Array, as_array
 from tilewright.tensor_type import MAX_BYTES, TensorType
+
+Function: TypeAlias = Callable[..., Any] | int
 
 _EXTERN_TYPE = ctypes.CFUNCTYPE(
     ctypes.c_int32, ctypes.POINTER(ctypes.c_void_p), ctypes.POINTER(ctypes.c_int64)
@@ -19,7 +22,7 @@ _bytes_at = (ctypes.c_char * MAX_BYTES).from_address
 _registry: dict[str, Any] = {}
 
 
-def register(name: str, function: Callable[..., Any] | int, override: bool = False) -> None:
+def register(name: str, function: Function, override: bool = False) -> None:
     """Name a function for `graph.call_extern`.
 
     A Python function gets the arguments as read-only arrays that are only valid during the call, and returns
@@ -30,11 +33,15 @@ def register(name: str, function: Callable[..., Any] | int, override: bool = Fal
     with the memory of the arguments and then of the results, and all their dimensions in a row. It returns 0
     for success.
     """
-    if not isinstance(name, str) or not (callable(function) or (type(function) is int and function > 0)):
-        raise Error("an external function is registered as a name and a callable, or the address of C code")
+    check_function(name, function)
     if name in _registry and _registry[name] != function and not override:
         raise Error(f'there is already an external function "{name}"; pass override=True to replace it')
     _registry[name] = function
+
+
+def check_function(name: object, function: object) -> None:
+    if not isinstance(name, str) or not (callable(function) or (type(function) is int and function > 0)):
+        raise Error("an external function is registered as a name and a callable, or the address of C code")
 
 
 @dataclass(frozen=True)
@@ -45,11 +52,15 @@ class ExternCall:
     inputs: tuple[TensorType, ...]
     outputs: tuple[TensorType, ...]
 
-    def resolve(self) -> Any:
-        """A ctypes function, which is valid while it lives."""
-        if self.name not in _registry:
+    def is_known(self, given: Mapping[str, Function] | None = None) -> bool:
+        return self.name in (given or {}) or self.name in _registry or self.name in cblas.FUNCTIONS
+
+    def resolve(self, given: Mapping[str, Function] | None = None) -> Any:
+        """A ctypes function, which is valid while it lives. Those `given` come before the registry's."""
+        if not self.is_known(given):
             raise Error(f'no external function "{self.name}" is registered; use graph.register_extern')
-        function = _registry[self.name]
+        functions = {**_registry, **(given or {})}
+        function = functions[self.name] if self.name in functions else cblas.address(self.name)
         if isinstance(function, int):
             return _EXTERN_TYPE(function)
         if isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]

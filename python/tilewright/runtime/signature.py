@@ -9,11 +9,12 @@ import numpy as np
 
 from tilewright import symbolic as sym
 from tilewright.errors import Error
+from tilewright.runtime.dlpack import from_dlpack
+from tilewright.runtime.memory import Array as Array
 from tilewright.symbolic import Dim, format_shape
 from tilewright.tensor_type import FLOATS, MAX_BYTES, TensorType
 from tilewright.value_types import ValueType, is_direct, plain_symbol
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 
 
@@ -43,13 +44,23 @@ class Signature:
     symbols: tuple[str, ...]
     size_checks: tuple[SizeCheck, ...]
     arena_bytes: Dim
+    # The positions of the inputs that the model writes in place. Each is passed as bare memory.
+    written: tuple[int, ...] = ()
 
-    def in_order(self, positional: Sequence[object], named: Mapping[str, object]) -> list[object]:
-        names = [name for name, _ in self.inputs]
-        given = dict(zip(names, positional, strict=False)) | dict(named)
-        if len(positional) + len(named) != len(names) or given.keys() != set(names):
-            raise Error(f"{_naming_problem(names, len(positional), named)}; {self._describe_inputs()}")
-        return [given[name] for name in names]
+    def in_order(self, positional: Sequence[object], named: Mapping[str, object]) -> list[Any]:
+        given, names = list(positional), self._input_names
+        if len(positional) + len(named) == len(names):
+            try:
+                for name in names[len(given) :]:
+                    given.append(named[name])
+                return given
+            except KeyError:
+                pass
+        raise Error(f"{_naming_problem(names, len(positional), named)}; {self._describe_inputs()}")
+
+    @cached_property
+    def _input_names(self) -> list[str]:
+        return [name for name, _ in self.inputs]
 
     @cached_property
     def direct_inputs(self) -> dict[int, tuple[str, TensorType]]:
@@ -142,7 +153,7 @@ def as_array(what: str, value: Any, tensor: TensorType) -> Array:
         if isinstance(value, np.ndarray | np.generic):
             array = np.asarray(value)
         elif hasattr(value, "__dlpack__"):
-            array = np.from_dlpack(value)
+            array = from_dlpack(value, tensor.dtype)
         else:
             array = _from_python(value, tensor.dtype)
     except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:

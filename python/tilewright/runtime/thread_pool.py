@@ -7,6 +7,7 @@ Compiled code calls `void tw_parallel_for(i64 threads, ptr task, ptr closure, i6
 
 import ctypes
 import functools
+import numbers
 import os
 import string
 import time
@@ -14,6 +15,7 @@ from importlib import resources
 
 import llvmlite.binding as llvm
 
+from tilewright.errors import Error
 from tilewright.runtime.resident import load_resident
 
 MAX_THREADS = 256
@@ -26,6 +28,13 @@ _LLVM_LOCK = llvm.ffi.lib._lock
 os.register_at_fork(
     before=_LLVM_LOCK.__enter__, after_in_parent=_LLVM_LOCK.__exit__, after_in_child=_LLVM_LOCK.__exit__
 )
+
+
+def check_threads(threads: object) -> None:
+    if threads is not None and not (
+        isinstance(threads, numbers.Integral) and 1 <= int(threads) <= MAX_THREADS
+    ):
+        raise Error(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
 
 
 def parallel_for_address() -> int:

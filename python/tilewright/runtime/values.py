@@ -45,6 +45,7 @@ class Writer:
             name: _item_type(data) for name, data in data_types.items() if data.form == "list"
         }
         self._kept: list[Any] = []
+        self.arrays: list[tuple[str, Array]] = []
 
     def write(self, what: str, value: Any, value_type: ValueType, copy: bool) -> int:
         """The address of the object. Symbolic sizes are left for the compiled code to check."""
@@ -93,7 +94,7 @@ class Writer:
         array = as_array(what, value, wanted)
         if array.shape != wanted.shape and not _fits(array.shape, wanted.shape):
             raise Error(f"{what} must hold {wanted} there, not an array of shape {array.shape}")
-        self._kept.append(array := array.copy() if copy else array)
+        self.arrays.append((what, array := array.copy() if copy else array))
         return array
 
     def _taken_apart(

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from tilewright.errors import Error
+from tilewright.runtime.dlpack import from_dlpack
+from tilewright.runtime.memory import address_of
 from tilewright.runtime.signature import Array, as_array
 from tilewright.tensor_type import TensorType
 
@@ -18,7 +20,7 @@ def as_written_array(what: str, value: Any, tensor: TensorType) -> Array:
     ):
         raise Error(f"{problem} an array, not a {type(value).__name__}")
     array = as_array(what, value, tensor)
-    own = value if isinstance(value, np.ndarray) else np.from_dlpack(value)
+    own = value if isinstance(value, np.ndarray) else from_dlpack(value, tensor.dtype)
     if not (own.flags.c_contiguous and own.flags.aligned and own.dtype.isnative):
         raise Error(f"{problem} contiguous, aligned and in native byte order; make it with numpy.zeros")
     if not own.flags.writeable:
@@ -29,7 +31,7 @@ def as_written_array(what: str, value: Any, tensor: TensorType) -> Array:
 def expect_apart(written: Iterable[tuple[str, Array]], read: Iterable[tuple[str, Array]]) -> None:
     """No input may change because another is written. Each contiguous array comes with what it is."""
     spans = [
-        (array.ctypes.data, array.nbytes, is_written, what)
+        (address_of(array), array.nbytes, is_written, what)
         for is_written, arrays in enumerate((read, written))
         for what, array in arrays
         if array.size

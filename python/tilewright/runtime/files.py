@@ -1,5 +1,6 @@
 """Writing an output file whole or not at all."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -29,6 +30,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             if target.exists():
                 shutil.copymode(target, draft)
             yield file
+            file.flush()
+            os.fsync(
+                file.fileno()
+            )  # Or a crash could leave the new name on contents that were never written.
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

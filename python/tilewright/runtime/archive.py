@@ -1,0 +1,54 @@
+"""`load`: from a .tw file to an executable."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NoReturn
+
+from tilewright.errors import Error
+from tilewright.runtime import container
+from tilewright.runtime.executable import Executable
+from tilewright.runtime.externs import ExternCall, Function, check_function
+from tilewright.runtime.image import Image
+from tilewright.runtime.manifest import restore
+from tilewright.runtime.thread_pool import check_threads
+
+
+def load(
+    path: str | os.PathLike[str], threads: int | None = None, *, externs: Mapping[str, Function] | None = None
+) -> Executable:
+    """Open what `Executable.save` or `tilewright compile` wrote. It is native code: trust it like a program.
+
+    `threads` defaults to what the model was compiled with, or else to the CPUs that this process may use.
+    `externs` has the external functions that it calls, by name, unless they are registered.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"load takes the path of a file, not {type(path).__name__}")
+    if not isinstance(externs, Mapping | None):
+        raise Error(f"externs must map names to functions, and is a {type(externs).__name__}")
+    check_threads(threads)
+    for name, function in (externs or {}).items():
+        check_function(name, function)
+    image, saved_threads = read_image(Path(path))
+    if missing := image.target.missing_features():
+        raise Error(
+            f"{path}: it was compiled for {image.target.cpu} and needs {', '.join(missing)}, which this "
+            "machine lacks; compile it here, or with a target that this machine can run"
+        )
+    for call in image.constants:
+        if isinstance(call, ExternCall) and not call.is_known(externs):
+            remedy = f'pass externs={{"{call.name}": function}} to tw.load'
+            raise Error(f'{path}: it calls the external function "{call.name}"; {remedy}')
+    return Executable(image, int(threads) if threads else saved_threads, _no_sources, externs)
+
+
+def read_image(path: Path) -> tuple[Image, int | None]:
+    """For any machine. The number is the threads that it was compiled with, if that was said."""
+    try:
+        return restore(*container.read(path))
+    except (LookupError, TypeError, ValueError):
+        raise container.damaged(path, "its index can't be understood") from None
+
+
+def _no_sources(_kind: str) -> NoReturn:
+    raise Error("a model that was loaded from a file has no sources; ask the one that `compile` returns")

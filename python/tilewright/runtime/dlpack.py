@@ -1,0 +1,49 @@
+"""Views of other libraries' tensors, through DLPack."""
+
+import ctypes
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tilewright.runtime.memory import Array
+
+_UNSIGNED, _BFLOAT = 1, 4
+# By the name of a capsule, where it has the code and the width of its element type.
+_TYPE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def from_dlpack(tensor: Any, dtype: str) -> Array:
+    """`dtype` is only a guess at the tensor's type, which saves time if it is right."""
+    if getattr(tensor, "requires_grad", False):
+        tensor = tensor.detach()  # PyTorch won't export it otherwise. This shares its memory.
+    if hasattr(tensor, "resolve_neg"):
+        tensor = tensor.resolve_neg()  # PyTorch would export a lazily negated view without its sign.
+    if dtype != "bfloat16":
+        try:
+            return np.from_dlpack(tensor)
+        except (BufferError, RuntimeError):
+            pass
+    array = np.from_dlpack(disguised := _AsUnsigned(tensor))
+    return array.view(ml_dtypes.bfloat16) if disguised.was_bfloat16 else array
+
+
+class _AsUnsigned:
+    """numpy refuses bfloat16, so it is told that the same memory holds uint16."""
+
+    def __init__(self, tensor: Any):
+        self._tensor, self.was_bfloat16 = tensor, False
+
+    def __dlpack__(self, /, **options: Any) -> Any:
+        capsule = self._tensor.__dlpack__(**options)
+        if (name := _capsule_name(capsule)) in _TYPE_OFFSETS:
+            element = (ctypes.c_uint8 * 2).from_address(
+                _capsule_contents(capsule, name) + _TYPE_OFFSETS[name]
+            )
+            if tuple(element) == (_BFLOAT, 16):
+                element[0], self.was_bfloat16 = _UNSIGNED, True
+        return capsule

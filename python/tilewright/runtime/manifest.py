@@ -1,0 +1,138 @@
+"""An image as JSON and sections of bytes, and back. A change here needs a new `container.VERSION`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilewright.runtime.externs import ExternCall
+from tilewright.runtime.image import Image
+from tilewright.runtime.memory import Array, address_of, bytes_of
+from tilewright.runtime.signature import Signature, SizeCheck
+from tilewright.symbolic import Dim, parse_dim
+from tilewright.targets.target import make_target
+from tilewright.tensor_type import TensorType
+from tilewright.value_types import DataType, FunctionType, ShapeType, TupleType, ValueType
+
+
+def describe(image: Image, threads: int | None) -> tuple[dict[str, Any], list[Array]]:
+    """The sections are the object files, and then the weights."""
+    signature, target = image.signature, image.target
+    weights, positions = distinct_weights(image)
+    manifest = {
+        "target": {"name": target.name, "triple": target.triple, "cpu": target.cpu, "needs": needs(image)},
+        "threads": threads,
+        "inputs": [[name, _type_to_json(value)] for name, value in signature.inputs],
+        "outputs": [[name, _type_to_json(value)] for name, value in signature.outputs],
+        "symbols": signature.symbols,
+        "size_checks": [[c.place, str(c.left), c.relation, str(c.right)] for c in signature.size_checks],
+        "arena_bytes": str(signature.arena_bytes),
+        "written": signature.written,
+        "data_types": [
+            [name, data.form, [[tag, _types_to_json(fields)] for tag, fields in data.constructors.items()]]
+            for name, data in image.data_types.items()
+        ],
+        "failures": image.failures,
+        "uses_heap": image.uses_heap,
+        "object_count": len(image.objects),
+        "constants": [
+            [entry.name, _types_to_json(entry.inputs), _types_to_json(entry.outputs)]
+            if isinstance(entry, ExternCall)
+            else positions[k]
+            for k, entry in enumerate(image.constants)
+        ],
+    }
+    return manifest, [*(np.frombuffer(code, np.uint8) for code in image.objects), *weights]
+
+
+def restore(manifest: dict[str, Any], sections: Sequence[Array]) -> tuple[Image, int | None]:
+    target, count = manifest["target"], manifest["object_count"]
+    signature = Signature(
+        inputs=tuple((name, _type_from_json(value)) for name, value in manifest["inputs"]),
+        outputs=tuple((name, _type_from_json(value)) for name, value in manifest["outputs"]),
+        symbols=tuple(manifest["symbols"]),
+        size_checks=tuple(
+            SizeCheck(place, parse_dim(left), relation, parse_dim(right))
+            for place, left, relation, right in manifest["size_checks"]
+        ),
+        arena_bytes=parse_dim(manifest["arena_bytes"]),
+        written=tuple(manifest["written"]),
+    )
+    image = Image(
+        signature=signature,
+        # The sizes of its caches only matter to the compiler.
+        target=make_target(target["name"], target["triple"], target["cpu"], target["needs"], 0, 0),
+        objects=[section.tobytes() for section in sections[:count]],
+        constants=[
+            sections[count + entry]
+            if isinstance(entry, int)
+            else ExternCall(entry[0], *map(_types_from_json, entry[1:]))
+            for entry in manifest["constants"]
+        ],
+        failures=[(place, text) for place, text in manifest["failures"]],
+        data_types={
+            name: DataType(name, {tag: _types_from_json(fields) for tag, fields in constructors}, form)
+            for name, form, constructors in manifest["data_types"]
+        },
+        uses_heap=manifest["uses_heap"],
+    )
+    return image, manifest["threads"]
+
+
+def needs(image: Image) -> list[str]:
+    """The CPU features that its code may use."""
+    return [feature[1:] for feature in image.target.features.split(",") if feature.startswith("+")]
+
+
+def distinct_weights(image: Image) -> tuple[list[Array], dict[int, int]]:
+    """The bytes of each weight once, and which of them is at each position of the table of constants."""
+    numbers: dict[tuple[int, int], int] = {}
+    weights, positions = [], {}
+    for position, entry in enumerate(image.constants):
+        if not isinstance(entry, ExternCall):
+            if (key := (address_of(entry), entry.nbytes)) not in numbers:
+                numbers[key] = len(numbers)
+                weights.append(bytes_of(entry))
+            positions[position] = numbers[key]
+    return weights, positions
+
+
+def _type_to_json(value: ValueType) -> list[Any]:
+    match value:
+        case TensorType():
+            return ["tensor", value.dtype, *map(str, value.shape)]
+        case ShapeType():
+            return ["shape", *map(str, value.shape)]
+        case TupleType():
+            return ["tuple", *_types_to_json(value.fields)]
+        case FunctionType():
+            return ["function", *_types_to_json([value.result, *value.params])]
+        case DataType():
+            return ["data", value.name]
+
+
+def _type_from_json(value: list[Any]) -> ValueType:
+    match value:
+        case ["tensor", dtype, *sizes]:
+            return TensorType(_shape(sizes), dtype)
+        case ["shape", *sizes]:
+            return ShapeType(_shape(sizes))
+        case ["tuple", *fields]:
+            return TupleType(_types_from_json(fields))
+        case ["function", result, *params]:
+            return FunctionType(_types_from_json(params), _type_from_json(result))
+        case ["data", name]:
+            return DataType(name)
+    raise ValueError(value)
+
+
+def _types_to_json(values: Iterable[ValueType]) -> list[Any]:
+    return list(map(_type_to_json, values))
+
+
+def _types_from_json(values: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(map(_type_from_json, values))
+
+
+def _shape(sizes: Iterable[str]) -> tuple[Dim, ...]:
+    return tuple(map(parse_dim, sizes))

@@ -1,0 +1,17 @@
+"""Writes a compiled model in the format that a file's name asks for."""
+
+from pathlib import Path
+
+from tilewright.errors import Error
+from tilewright.runtime import container
+from tilewright.runtime.files import replacing
+from tilewright.runtime.image import Image
+from tilewright.runtime.manifest import describe
+
+
+def save(image: Image, threads: int | None, path: Path) -> None:
+    try:
+        with replacing(path) as file:
+            container.write(file, *describe(image, threads))
+    except OSError as error:
+        raise Error(f"{path}: can't write it: {error.strerror or error}") from None

@@ -8,12 +8,14 @@
 `buffers` holds the inputs, the outputs and then the arena. A tensor whose size follows from `sizes` is there
 as bare memory, and any other value as an object. `sizes` holds the symbols, sorted by name. A function takes
 over its tuple of arguments, and returns its result, or null after a failure.
+
+Saved models hold code that depends on all of this, so a change needs a new `container.VERSION`.
 """
 
 from tilewright.symbolic import Dim, ceildiv
 
 ENTRY = "tw_main"
-PARALLEL_FOR, NEW, RELEASE = "tw_parallel_for", "tw_new", "tw_release"
+PARALLEL_FOR, NEW, RELEASE, FREE_ALL = "tw_parallel_for", "tw_new", "tw_release", "tw_free_all"
 
 # The words of `state`. OBJECTS heads a list of all that the call has made and not yet freed.
 THREADS, FAILURE, FIRST_DETAIL, SECOND_DETAIL, CONSTANTS, DEPTH, STACK_START, OBJECTS = range(8)

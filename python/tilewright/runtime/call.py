@@ -19,6 +19,8 @@ _FUNCTION_TYPE = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_voi
 State = ctypes.c_int64 * abi.STATE_WORDS
 # A failure's text is one of these, or has {0} and {1} for its two details.
 BAD_INDEX = "{index}"
+NO_MEMORY = "out of memory: the program could not allocate a tensor or its working space"
+KERNEL_INDEX = "index {0} is out of range: a loop function used it on an axis of size {1}"
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,9 @@ class Program:
         raise_remembered()
         code, details = state[abi.FAILURE], (state[abi.FIRST_DETAIL], state[abi.SECOND_DETAIL])
         if code == abi.OUT_OF_MEMORY:
-            raise Error("out of memory: the program could not allocate a tensor or its working space")
+            raise Error(NO_MEMORY)
         if code == abi.OUT_OF_RANGE_IN_KERNEL:
-            raise Error(
-                "index {} is out of range: a loop function used it on an axis of size {}".format(*details)
-            )
+            raise Error(KERNEL_INDEX.format(*details))
         place, text = self.failures[code - 1]
         problem = index_problem(*details) if text == BAD_INDEX else text.format(*details)
         raise Error(f"{place}: {problem}" if place else problem)

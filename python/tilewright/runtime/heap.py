@@ -9,18 +9,20 @@ from importlib import resources
 from tilewright.runtime import abi
 from tilewright.runtime.resident import load_resident
 
-_FREE_ALL = "tw_free_all"
+
+def source() -> str:
+    template = resources.files("tilewright.runtime").joinpath("heap.ll").read_text("utf-8")
+    words = {"failure": abi.FAILURE, "objects": abi.OBJECTS, "out_of_memory": abi.OUT_OF_MEMORY}
+    return string.Template(template).substitute(words)
 
 
 @functools.cache
 def addresses() -> dict[str, int]:
-    template = resources.files("tilewright.runtime").joinpath("heap.ll").read_text("utf-8")
-    words = {"failure": abi.FAILURE, "objects": abi.OBJECTS, "out_of_memory": abi.OUT_OF_MEMORY}
-    return load_resident(string.Template(template).substitute(words), [abi.NEW, abi.RELEASE, _FREE_ALL])
+    return load_resident(source(), [abi.NEW, abi.RELEASE, abi.FREE_ALL])
 
 
 def free_all(state: object) -> None:
-    _function(_FREE_ALL)(state)
+    _function(abi.FREE_ALL)(state)
 
 
 def release(address: int) -> None:

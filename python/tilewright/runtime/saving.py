@@ -6,12 +6,16 @@ from tilewright.errors import Error
 from tilewright.runtime import container
 from tilewright.runtime.files import replacing
 from tilewright.runtime.image import Image
+from tilewright.runtime.library.assemble import save_library
 from tilewright.runtime.manifest import describe
 
 
 def save(image: Image, threads: int | None, path: Path) -> None:
     try:
-        with replacing(path) as file:
-            container.write(file, *describe(image, threads))
+        if path.suffix == ".so":
+            save_library(image, threads, path)
+        else:
+            with replacing(path) as file:
+                container.write(file, *describe(image, threads))
     except OSError as error:
         raise Error(f"{path}: can't write it: {error.strerror or error}") from None

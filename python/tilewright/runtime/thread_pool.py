@@ -20,6 +20,7 @@ from tilewright.runtime.resident import load_resident
 
 MAX_THREADS = 256
 
+_LINUX_MONOTONIC_CLOCK = 1
 _STACK_BYTES = 8 << 20  # As much as a main thread, so that a kernel that runs there runs on a worker.
 _SPIN_NANOSECONDS = 150_000  # Bridges the gap between two kernels, and between two calls from Python.
 
@@ -52,7 +53,7 @@ def source(triple: str) -> str:
         max_threads=MAX_THREADS,
         stack_bytes=_STACK_BYTES,
         spin_nanoseconds=_SPIN_NANOSECONDS,
-        monotonic_clock=time.CLOCK_MONOTONIC,
+        monotonic_clock=_LINUX_MONOTONIC_CLOCK if "linux" in triple else time.CLOCK_MONOTONIC,
         pause=f"call void {pause}",
     )
 

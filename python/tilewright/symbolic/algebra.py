@@ -40,6 +40,9 @@ def floordiv(a: Dim, b: Dim) -> Dim:
         quotient, rest = 0, a
     elif (common := math.gcd(b, *(c for monomial, c in terms(rest) if monomial))) > 1:
         return quotient + floordiv(_divide(rest, common)[0], b // common)
+    elif (digit := _low_digit(rest, b)) is not None:
+        base, high, _ = digit
+        return quotient + floordiv(high, b // base)
     inner = sole_atom(rest)
     if inner is not None and inner.kind == "//" and all(map(prove_nonnegative, (inner.args[1], b))):
         return quotient + floordiv(inner.args[0], inner.args[1] * b)
@@ -60,7 +63,22 @@ def mod(a: Dim, b: Dim) -> Dim:
     _, rest = _divide(a, b)
     if _is_remainder(rest, b):
         return rest
+    if isinstance(b, int) and (digit := _low_digit(rest, b)) is not None:
+        base, high, low = digit
+        return base * mod(high, b // base) + low
     return Atom("%", (rest if isinstance(b, int) else a, b)).expr
+
+
+def _low_digit(value: Dim, divisor: int) -> tuple[int, Dim, Dim] | None:
+    """(base, high, low) with value == base*high + low, where base divides the divisor and low is below it.
+
+    That is how an index looks inside a tile that is a part of a packed panel.
+    """
+    for base in sorted({math.gcd(divisor, c) for monomial, c in terms(value) if monomial} - {1}, reverse=True):
+        high, low = _divide(value, base)
+        if not isinstance(low, int) and _is_remainder(low, base):
+            return base, high, low
+    return None
 
 
 def _is_remainder(rest: Dim, divisor: Dim) -> bool:

@@ -10,7 +10,7 @@ from tilewright.dialects.functions import begin_function, end_function
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
-from tilewright.dialects.walk import body, clone, operations, producer
+from tilewright.dialects.walk import ancestors, body, clone, nested, producer
 from tilewright.dialects.weights import Array
 from tilewright.passes import pipelines
 from tilewright.passes.lowering.aliases import viewed
@@ -65,7 +65,9 @@ def _extract(module: Module, values: Sequence[ir.Value]) -> Module:
         function = begin_function("main", [])
     mapping: dict[ir.Value, ir.Value] = {}
     with ir.InsertionPoint(body(function)):
-        for op in operations(next(iter(needed)).block):
+        # A value in a branch or a loop may come from ops outside it.
+        owner = next(op for op in ancestors(next(iter(needed))) if op.name == "func.func")
+        for op in nested(owner):
             if op in needed:
                 clone(op, mapping)
     end_function(function, [mapping[value] for value in values])

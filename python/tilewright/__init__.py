@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tilewright.errors import Error, ScheduleError
 
 if TYPE_CHECKING:
-    from tilewright import graph, loop, onnx_backend, passes, schedule
+    from tilewright import graph, loop, onnx_backend, passes, schedule, tuning
     from tilewright.compiler import compile
     from tilewright.dialects.module import Module, parse
     from tilewright.frontends.mxnet import from_mxnet
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tilewright.runtime.archive import load
     from tilewright.runtime.executable import Executable
     from tilewright.schedule import Schedule, Trace
+    from tilewright.tuning.tune import tune
 
 __all__ = [
     "Error",
@@ -41,6 +42,8 @@ __all__ = [
     "parse",
     "passes",
     "schedule",
+    "tune",
+    "tuning",
 ]
 
 # Names load on first use, so that running compiled code imports neither MLIR nor ONNX.
@@ -56,6 +59,7 @@ _HOMES = {
     "from_torch": "frontends.torch",
     "load": "runtime.archive",
     "parse": "dialects.module",
+    "tune": "tuning.tune",
 }
 
 

@@ -6,6 +6,9 @@ from mlir import ir
 
 from tilewright.backend.build import build
 from tilewright.backend.units import Progress, reporting
+from tilewright.database.apply import apply_database
+from tilewright.database.records import RecordStore
+from tilewright.database.sqlite import PathLike, open_database
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import error_at, errors_at
 from tilewright.dialects.functions import (
@@ -24,8 +27,10 @@ from tilewright.dialects.value_types import returned_types, signature_of, to_mli
 from tilewright.dialects.walk import body, operations
 from tilewright.errors import Error
 from tilewright.passes import pipelines
+from tilewright.passes.graph.compress_weights import with_compression
 from tilewright.passes.lowering.fuse import KERNEL
 from tilewright.passes.manager import run_in_place
+from tilewright.runtime.cpus import available_cpus
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.thread_pool import MAX_THREADS
 from tilewright.targets import Target, parse_target
@@ -35,31 +40,50 @@ def compile(
     module: Module,
     target: str | Target = "cpu",
     threads: int | None = None,
+    database: RecordStore | PathLike | None = None,
     *,
+    weights: str | None = None,
     progress: Progress | None = None,
 ) -> Executable:
     """Compile the module's function "main" to native code. The module is left as it was.
 
-    `threads` defaults to the CPUs that this process may use. `progress(done, total)` is called as
-    kernels are compiled; `total` grows as more are found.
+    `threads` defaults to the CPUs that this process may use. `database` has what `tune` found for this
+    target and so many threads; the result's `tuning` lists the hits and misses. `progress(done, total)` is
+    called as kernels are compiled; `total` grows as more are found. With `weights`, the matrices of products
+    and embeddings are stored as "float16", "bfloat16", "int8" or "int4", which changes the results.
     """
-    if not isinstance(module, Module):
-        raise Error(f"compile takes a Module, not {type(module).__name__}; make one with from_onnx or parse")
+    machine, count = parse_target(target), checked_threads(threads)
+    store = None if database is None else open_database(database, create=False)
+    with mlir_context(), reporting(progress):
+        module = lower(module, machine, weights)
+        lookups = None if store is None else apply_database(module, store, machine, count)
+        executable = build(module, machine, threads and count)
+    executable.tuning = lookups
+    return executable
+
+
+def checked_threads(threads: int | None) -> int:
     if threads is not None and not (isinstance(threads, numbers.Integral) and 1 <= threads <= MAX_THREADS):
         raise Error(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
-    machine = parse_target(target)
-    with mlir_context(), reporting(progress):
-        verify(module)
-        for function in filter(has_blocks, functions(module).values()):
-            check_bounds(function)
-        module = typed_copy(module)
-        _prepare_main(module)
-        for name, function in functions(module).items():
-            if name != "main":  # So that it goes, unless main needs it.
-                function.attributes["sym_visibility"] = ir.StringAttr.get("private")
-        run_in_place(module, pipelines.OPTIMIZE, machine)
-        run_in_place(module, pipelines.LOWER_GRAPH, machine)
-        return build(module, machine, threads and int(threads))
+    return int(threads or min(available_cpus(), MAX_THREADS))
+
+
+def lower(module: Module, target: Target, weights: str | None) -> Module:
+    """A copy in which the graph is down to launches of kernels that are yet to be scheduled."""
+    if not isinstance(module, Module):
+        raise Error(f"compile takes a Module, not {type(module).__name__}; make one with from_onnx or parse")
+    optimize = pipelines.OPTIMIZE if weights is None else with_compression(pipelines.OPTIMIZE, weights)
+    verify(module)
+    for function in filter(has_blocks, functions(module).values()):
+        check_bounds(function)
+    module = typed_copy(module)
+    _prepare_main(module)
+    for name, function in functions(module).items():
+        if name != "main":  # So that it goes, unless main needs it.
+            function.attributes["sym_visibility"] = ir.StringAttr.get("private")
+    run_in_place(module, optimize, target)
+    run_in_place(module, pipelines.LOWER_GRAPH, target)
+    return module
 
 
 def _prepare_main(module: Module) -> None:

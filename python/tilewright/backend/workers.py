@@ -32,7 +32,7 @@ MAX_WORKERS = 8  # Each holds its own MLIR and LLVM in memory.
 IDLE_SECONDS = 30.0
 
 # A worker's last message when it leaves for lack of work. A job that crossed it is sent to another worker.
-_GOODBYE = b""
+GOODBYE = b""
 
 # Imports the parent's copy of the package, wherever the path would find one.
 _BOOTSTRAP = """
@@ -69,7 +69,7 @@ def run_jobs(
     results: dict[int, R] = {}
     waiting = deque(range(len(jobs)))
     limit = min(available_cpus(), MAX_WORKERS)
-    busy: dict[_Worker, int] = {}
+    busy: dict[Worker, int] = {}
     try:
         while waiting or busy:
             # Take all workers before sending any job, so that they start up side by side.
@@ -80,11 +80,11 @@ def run_jobs(
             for worker in dealt:
                 worker.send(pickle.dumps((function, jobs[busy[worker]])))
             worker = _first_readable(list(busy))
-            index, reply = busy[worker], _read_message(worker.replies)
+            index, reply = busy[worker], read_message(worker.replies)
             if reply is None:
                 raise JobFailed(worker.cause_of_death(), index)
             del busy[worker]
-            if reply == _GOODBYE:
+            if reply == GOODBYE:
                 worker.stop()
                 waiting.appendleft(index)
                 continue
@@ -101,7 +101,7 @@ def run_jobs(
     return [results[index] for index in range(len(jobs))]
 
 
-class _Worker:
+class Worker:
     """The parent's end of a worker process."""
 
     def __init__(self) -> None:
@@ -143,18 +143,22 @@ class _Worker:
         _workers.discard(self)
 
 
-_workers: set[_Worker] = set()
-_idle: deque[_Worker] = deque()  # Its append and pop are atomic, so concurrent callers need no lock.
+_workers: set[Worker] = set()
+_idle: deque[Worker] = deque()  # Its append and pop are atomic, so concurrent callers need no lock.
 _starting = threading.Lock()  # Keeps a fork from copying pipes that are not yet in `_workers`.
 
 
-def _take_worker() -> _Worker:
+def _take_worker() -> Worker:
     with contextlib.suppress(IndexError):
         while (worker := _idle.pop()).process.poll() is not None:
             worker.stop()
         return worker
+    return start_worker()
+
+
+def start_worker() -> Worker:
     try:
-        return _Worker()
+        return Worker()
     except OSError as error:
         raise Error(f"can't start a compiler process with {sys.executable}: {error}") from None
 
@@ -168,7 +172,7 @@ def _import_path() -> list[str]:
         return [entry for entry in entries if os.path.isabs(entry)]
 
 
-def _first_readable(workers: list[_Worker]) -> _Worker:
+def _first_readable(workers: list[Worker]) -> Worker:
     with selectors.DefaultSelector() as selector:
         for index, worker in enumerate(workers):
             selector.register(worker.replies, selectors.EVENT_READ, index)
@@ -204,10 +208,10 @@ def _serve(requests_descriptor: int, replies_descriptor: int, parent: int, idle_
     selector = selectors.DefaultSelector()
     selector.register(requests, selectors.EVENT_READ)
     while selector.select(idle_seconds):
-        if (request := _read_message(requests)) is None:
+        if (request := read_message(requests)) is None:
             return
         _write_message(replies, _run(request))
-    _write_message(replies, _GOODBYE)
+    _write_message(replies, GOODBYE)
 
 
 def _run(request: bytes) -> bytes:
@@ -237,7 +241,7 @@ def _write_message(pipe: io.FileIO, message: bytes) -> None:
         rest = rest[pipe.write(rest) :]
 
 
-def _read_message(pipe: io.FileIO) -> bytes | None:
+def read_message(pipe: io.FileIO) -> bytes | None:
     """Return None if the other end has closed."""
     header = _read_exactly(pipe, 8)
     return None if header is None else _read_exactly(pipe, int.from_bytes(header, "little"))

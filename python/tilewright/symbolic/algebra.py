@@ -74,7 +74,9 @@ def _low_digit(value: Dim, divisor: int) -> tuple[int, Dim, Dim] | None:
 
     That is how an index looks inside a tile that is a part of a packed panel.
     """
-    for base in sorted({math.gcd(divisor, c) for monomial, c in terms(value) if monomial} - {1}, reverse=True):
+    for base in sorted(
+        {math.gcd(divisor, c) for monomial, c in terms(value) if monomial} - {1}, reverse=True
+    ):
         high, low = _divide(value, base)
         if not isinstance(low, int) and _is_remainder(low, base):
             return base, high, low

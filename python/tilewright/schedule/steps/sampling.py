@@ -44,12 +44,12 @@ def perfect_tile(
         return [REST, *(random.choice(sizes[:3]) for _ in range(n - 2)), random.choice(sizes)][:n]
     innermost = random.choice([d for d in _divisors(extent) if d <= limit]) if n > 1 else extent
     factors = [1] * (n - 1)
-    for prime in _prime_factors(extent // innermost):
+    for prime in prime_factors(extent // innermost):
         factors[random.randrange(n - 1)] *= prime
     return [*factors, innermost]
 
 
-def _prime_factors(number: int) -> list[int]:
+def prime_factors(number: int) -> list[int]:
     found, candidate = [], 2
     while candidate * candidate <= number:
         if number % candidate:
@@ -62,7 +62,7 @@ def _prime_factors(number: int) -> list[int]:
 
 def _divisors(number: int) -> list[int]:
     found = {1}
-    for prime in _prime_factors(number):
+    for prime in prime_factors(number):
         found |= {divisor * prime for divisor in found}
     return sorted(found)
 

@@ -1,0 +1,1 @@
+"""What tuning has learned: its records, their file, and their use in a compile."""

@@ -1,0 +1,1 @@
+"""Building candidates, checking them and timing them, on this machine or on a cluster."""

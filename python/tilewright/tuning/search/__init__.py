@@ -1,0 +1,1 @@
+"""What to try next: search strategies, mutators and cost models."""

@@ -1,0 +1,150 @@
+"""Finds the kernels of a module that can be tuned."""
+
+import itertools
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+from mlir import ir
+
+from tilewright import symbolic as sym
+from tilewright.backend.cost import kernel_cost
+from tilewright.backend.kernels import text_as
+from tilewright.compiler import checked_threads, lower
+from tilewright.database.apply import unscheduled_kernels
+from tilewright.database.records import Key, make_key
+from tilewright.dialects.attributes import DIMS
+from tilewright.dialects.context import mlir_context
+from tilewright.dialects.diagnostics import describe
+from tilewright.dialects.functions import callee_name, input_types, result_types
+from tilewright.dialects.graph import constants, structure
+from tilewright.dialects.loop.analysis import kernel_symbols
+from tilewright.dialects.module import Module, main_function
+from tilewright.dialects.value_types import signature_of
+from tilewright.dialects.walk import producer
+from tilewright.errors import Error
+from tilewright.passes.lowering.aliases import viewed
+from tilewright.passes.lowering.emit_host import launches
+from tilewright.targets import Target, parse_target
+from tilewright.tensor_type import TensorType
+
+Sizes: TypeAlias = Mapping[str, int]
+Dims: TypeAlias = Mapping[str, int | Iterable[int]]
+
+_DEFAULT_BATCH, _DEFAULT_SIZE = 1, 32
+_MAX_SAMPLES = 16
+
+
+@dataclass(frozen=True)
+class ArgInfo:
+    """One argument of a kernel. Its `role` is "input", "weight" or "output", and its shape may be symbolic."""
+
+    type: TensorType
+    role: str
+
+
+@dataclass(frozen=True)
+class Task:
+    """A kernel, which stands for all that equal it. `sizes` are the samples that it is measured at.
+
+    `weight_bytes` is the size of all the model's weights, which pass through the caches between two calls.
+    """
+
+    name: str
+    source: str
+    text: str
+    key: Key
+    args_info: tuple[ArgInfo, ...]
+    sizes: tuple[Sizes, ...]
+    flops: float
+    weight_bytes: int
+    # Of each place that launches it, the name of the kernel there.
+    kernels: tuple[str, ...] = ()
+
+    @property
+    def calls(self) -> int:
+        return len(self.kernels)
+
+    @cached_property
+    def mod(self) -> Module:
+        """The kernel alone, as "main"."""
+        with mlir_context():
+            return Module(ir.Module.parse(self.text))
+
+
+def extract_tasks(
+    module: Module,
+    target: str | Target = "cpu",
+    threads: int | None = None,
+    *,
+    dims: Dims | None = None,
+    weights: str | None = None,
+) -> list[Task]:
+    """The kernels that `compile` would give a default schedule. `dims` has sample sizes for the symbols."""
+    machine = parse_target(target)
+    with mlir_context():
+        lowered = lower(module, machine, weights)
+        return tasks_of(lowered, machine, checked_threads(threads), sample_sizes(lowered, dims or {}))
+
+
+def sample_sizes(lowered: Module, dims: Dims) -> list[Sizes]:
+    """Every combination. A symbol that `dims` leaves out is 1 if it is a batch axis, and otherwise 32."""
+    choices: dict[str, list[int]] = {}
+    for tensor in signature_of(main_function(lowered)).params:
+        for axis, size in enumerate(tensor.shape if isinstance(tensor, TensorType) else ()):
+            is_batch = axis == 0 and isinstance(tensor, TensorType) and tensor.rank > 1
+            for name in sorted(sym.symbol_names(size)):
+                choices.setdefault(name, [_DEFAULT_BATCH if is_batch else _DEFAULT_SIZE])
+    for launch in launches(lowered):
+        for name in sorted(sym.symbol_names(*DIMS.decode(launch.attributes["sizes"]))):
+            choices.setdefault(name, [_DEFAULT_SIZE])
+    if not isinstance(dims, Mapping):
+        raise Error(f'dims maps names to sizes, as in {{"seq": [16, 128]}}, and is not {dims!r}')
+    for name, given in dims.items():
+        if name not in choices:
+            known = f"the model's symbols are {', '.join(choices)}" if choices else "the model has no symbols"
+            raise Error(f'there is no dimension "{name}"; {known}')
+        values = list(given) if isinstance(given, Iterable) else [given]
+        if not values or not all(isinstance(n, numbers.Integral) and 0 < n < 2**48 for n in values):
+            raise Error(f"the sample sizes of {name} must be positive whole numbers, not {given!r}")
+        choices[name] = sorted(set(map(int, values)))
+    samples = list(itertools.islice(itertools.product(*choices.values()), _MAX_SAMPLES + 1))
+    if len(samples) > _MAX_SAMPLES:
+        raise Error(f"the sample sizes make more than {_MAX_SAMPLES} combinations; give fewer")
+    return [dict(zip(choices, sample, strict=True)) for sample in samples]
+
+
+def tasks_of(lowered: Module, target: Target, threads: int, samples: Sequence[Sizes]) -> list[Task]:
+    kernels, found, keys = unscheduled_kernels(lowered), dict[Key, Task](), dict[str, Key]()
+    weight_bytes = sum(array.nbytes for array in lowered.weights.values())
+    for launch in launches(lowered):
+        if (name := callee_name(launch)) in kernels and name not in keys:
+            text, symbols = text_as(kernels[name], "main"), kernel_symbols(kernels[name])
+            keys[name] = key = make_key(text, symbols, target, threads)
+            passed = DIMS.decode(launch.attributes["sizes"])
+            points = dict.fromkeys(tuple(sym.evaluate(size, each) for size in passed) for each in samples)
+            sizes = tuple(dict(zip(symbols, point, strict=True)) for point in points)
+            arguments = _arguments(kernels[name], launch)
+            flops = sum(sym.evaluate(kernel_cost(kernels[name]).flops, each) for each in sizes) / len(sizes)
+            task = Task(name, _source(launch.location), text, key, arguments, sizes, flops, weight_bytes)
+            found.setdefault(key, task)
+        if name in kernels:
+            found[keys[name]] = replace(found[keys[name]], kernels=(*found[keys[name]].kernels, name))
+    return [task for task in found.values() if _has_work(task)]
+
+
+def _source(location: ir.Location) -> str:
+    return _source(location.locations[0]) if location.is_a_fused() else describe(location)
+
+
+def _arguments(kernel: ir.Operation, launch: ir.Operation) -> tuple[ArgInfo, ...]:
+    sources = [producer(viewed(value)) for value in structure.elements(launch.operands[0])]
+    roles = ["weight" if op is not None and op.name in constants.NAMES else "input" for op in sources]
+    inputs = map(ArgInfo, input_types(kernel), roles)
+    return (*inputs, *(ArgInfo(tensor, "output") for tensor in result_types(kernel)))
+
+
+def _has_work(task: Task) -> bool:
+    return any(each.role == "output" and each.type.size != 0 for each in task.args_info)

@@ -106,8 +106,9 @@ def _curve(points: Sequence[tuple[float, float]], unit: str) -> str:
         ((_LEFT + right) // 2, floor + 24, "middle", unit),
     ]
     return (
-        f'<svg width="{_WIDTH}" viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="the gain over {unit}">'
-        f'<path class="axes" d="M{_LEFT} {_TOP}V{floor}H{right}"/><path class="curve" d="M{_LEFT} {floor}{steps}"/>'
+        f'<svg width="{_WIDTH}" viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="gain over {unit}">'
+        f'<path class="axes" d="M{_LEFT} {_TOP}V{floor}H{right}"/>'
+        f'<path class="curve" d="M{_LEFT} {floor}{steps}"/>'
         + "".join(f'<text x="{x}" y="{y}" text-anchor="{side}">{text}</text>' for x, y, side, text in labels)
         + "</svg>"
     )

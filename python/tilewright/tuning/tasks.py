@@ -39,7 +39,7 @@ _MAX_SAMPLES = 16
 
 @dataclass(frozen=True)
 class ArgInfo:
-    """One argument of a kernel. Its `role` is "input", "weight" or "output", and its shape may be symbolic."""
+    """One argument of a kernel. Its `role` is "input", "weight" or "output". Its shape may be symbolic."""
 
     type: TensorType
     role: str

@@ -10,8 +10,7 @@ import numpy as np
 from tilewright import symbolic as sym
 from tilewright.errors import Error
 from tilewright.runtime.abi import aligned
-from tilewright.runtime.executable import allocate
-from tilewright.runtime.signature import Array
+from tilewright.runtime.memory import Array, allocate
 from tilewright.tensor_type import FLOATS, TensorType
 from tilewright.tuning.tasks import ArgInfo, Sizes
 
@@ -62,7 +61,7 @@ def expect_close(found: Array, expected: Array) -> None:
         wrong = found != expected
     else:
         wide = "float64" if found.dtype.name == "float64" else "float32"
-        rounding = 2 * float(ml_dtypes.finfo(found.dtype).eps)
+        rounding = 2 * float(ml_dtypes.finfo(found.dtype).eps)  # type: ignore[no-untyped-call]
         tolerance = max(_TOLERANCE.get(found.dtype.name, _DEFAULT_TOLERANCE), rounding)
         a, b = found.astype(wide, copy=False), expected.astype(wide, copy=False)
         if np.array_equal(a, b):

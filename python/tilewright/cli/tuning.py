@@ -11,7 +11,6 @@ from tilewright.cli.model import Model, load_model
 from tilewright.cli.terminal import say
 from tilewright.database.sqlite import Database
 from tilewright.errors import Error
-from tilewright.runtime.lookups import Lookups
 
 
 def tune(arguments: Namespace) -> int:
@@ -44,14 +43,9 @@ def tune(arguments: Namespace) -> int:
     return 0
 
 
-def load_for_database(path: Path | None, dims: Mapping[str, int], database: Path | None) -> Model:
+def load_for_database(path: Path | None, dims: Mapping[str, int], database: Path) -> Model:
     """A size that was tuned as a symbol stays one, or the kernels would not be those of the database."""
-    records = [] if database is None or not dims else Database(database, create=False).records()
+    records = Database(database, create=False).records() if dims else []
     tuned = {name for record in records for sizes in record.sizes for name in sizes}
     model = load_model(path, {name: size for name, size in dims.items() if name not in tuned})
     return replace(model, sizes={**model.sizes, **{name: dims[name] for name in dims.keys() & tuned}})
-
-
-def describe_lookups(lookups: Lookups) -> str:
-    hits, misses = len(lookups.hits), len(lookups.misses)
-    return f"{hits} hit{'s' * (hits != 1)}, {misses} miss{'es' * (misses != 1)}"

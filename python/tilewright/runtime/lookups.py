@@ -9,3 +9,7 @@ class Lookups:
 
     hits: tuple[str, ...]
     misses: tuple[str, ...]
+
+    def __str__(self) -> str:
+        hits, misses = len(self.hits), len(self.misses)
+        return f"{hits} hit{'s' * (hits != 1)}, {misses} miss{'es' * (misses != 1)}"

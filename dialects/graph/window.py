@@ -16,7 +16,7 @@ from tilewright.dialects.graph.declare import (
 )
 from tilewright.dialects.graph.movement import read_padded
 from tilewright.dialects.loop.analysis import flat_index
-from tilewright.dialects.loop.scalar import Scalar, constant, lowest
+from tilewright.dialects.loop.scalar import Scalar, constant, guarded, lowest
 from tilewright.dialects.loop.tensors import (
     Reducer,
     Reduction,
@@ -120,28 +120,37 @@ def conv_packed(
     return compute((sym.product(rows), groups, filters), element, "conv")
 
 
+def _read_axis_by_axis(x: Tensor, indices: Shape, fill: Scalar, axis: int = 0) -> Scalar:
+    """`read_padded` with a test for each axis, so that one test can serve a whole row."""
+    if axis == x.rank:
+        return x[indices]
+    margins = [indices[axis], x.shape[axis] - 1 - indices[axis]]
+    return guarded(margins, lambda: _read_axis_by_axis(x, indices, fill, axis + 1), lambda: fill)
+
+
 @declare(Kind.ANCHOR)
-def conv_depthwise(x: Tensor, w: Tensor, *, strides: Ints, dilations: Ints) -> Tensor:
-    """A filter for each channel, and no padding. x is (batch, *space, channels), w (*window, channels)."""
+def conv_depthwise(
+    x: Tensor, w: Tensor, *, strides: Ints, dilations: Ints, before: Sizes, after: Sizes
+) -> Tensor:
+    """A filter for each channel. x is (batch, *space, channels), and w is (*window, channels)."""
     expect_dtype("conv_depthwise", NUMBERS, x, w)
     problem = f"can't convolve {format_shape(x.shape)} with {format_shape(w.shape)} channel by channel"
     expect(x.rank == w.rank + 1 >= 3, problem)
     channels = require_equal(x.shape[-1], w.shape[-1], problem)
-    none = (0,) * (x.rank - 2)
-    window = _Window(x.shape[1:-1], w.shape[:-1], strides, dilations, none, none)
+    window = _Window(x.shape[1:-1], w.shape[:-1], strides, dilations, before, after)
 
     def element(*i: Dim) -> Reduction | Scalar:
-        return reduce_sum(
-            x[(i[0], *window.source(i[1:-1]), i[-1])] * w[(*window.offsets, i[-1])], window.axes
-        )
+        value = _read_axis_by_axis(x, (i[0], *window.source(i[1:-1]), i[-1]), constant(0, x.dtype))
+        return reduce_sum(value * w[(*window.offsets, i[-1])], window.axes)
 
     return compute((x.shape[0], *window.positions, channels), element, "conv")
 
 
 def _pool(x: Tensor, window: _Window, reducer: Reducer, fill: Scalar) -> Tensor:
-    return compute(
-        window.positions, lambda *i: reducer(read_padded(x, window.source(i), fill), window.axes), "pool"
-    )
+    def element(*i: Dim) -> Reduction | Scalar:
+        return reducer(_read_axis_by_axis(x, window.source(i), fill), window.axes)
+
+    return compute(window.positions, element, "pool")
 
 
 @declare(Kind.ANCHOR)

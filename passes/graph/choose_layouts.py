@@ -15,7 +15,7 @@ from tilewright.dialects.graph.movement import pad, reshape, transpose
 from tilewright.dialects.graph.window import conv, conv_depthwise, conv_packed
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
-from tilewright.passes.graph.rewrite import Sweep, rewrite
+from tilewright.passes.graph.rewrite import Rules, Sweep, rewrite
 from tilewright.passes.registry import register
 from tilewright.targets import Target
 from tilewright.targets.tiles import tile_columns
@@ -25,7 +25,26 @@ from tilewright.tensor_type import accumulator
 @register("choose-layouts")
 def choose_layouts(module: Module, target: Target) -> None:
     """Put convolutions channels last, and pack the right operands of products in panels."""
-    rewrite(module, [([matmul], partial(_pack_matmul, target)), ([conv], partial(_pack_conv, target))])
+    rules: Rules = [
+        ([matmul], partial(_pack_matmul, target)),
+        ([conv], absorb_padding),
+        ([conv], partial(_pack_conv, target)),
+    ]
+    rewrite(module, rules)
+
+
+def absorb_padding(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    """Zeros around a convolution's image become its own padding, which may need no copy."""
+    x, w = op.operands
+    if (padding := ops.produced_by(x, pad)) is None or constants.scalar_value(padding.operands[1]) != 0:
+        return None
+    merged = {}
+    for side, amounts in ops.attributes(padding).items():
+        own = ops.attributes(op)[side]
+        if amounts[:2] != (0, 0) or not all(map(sym.prove_nonnegative, (*amounts, *own))):
+            return None
+        merged[side] = [a + b for a, b in zip(amounts[2:], own, strict=True)]
+    return ops.rebuild(op, padding.operands[0], w, **merged)
 
 
 def _panels(target: Target, matrix: ir.Value, rows: sym.Dim) -> ir.Value:
@@ -68,11 +87,12 @@ def _pack_conv(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
     steps = {"strides": attributes["strides"], "dilations": attributes["dilations"]}
 
     x = transpose(x, axes=(0, *space, 1))
-    before, after = ((0, *attributes[side], 0) for side in ("before", "after"))
-    x = pad(x, constants.scalar(0, result.dtype), before=before, after=after)
+    before, after = attributes["before"], attributes["after"]
     if depth == 1 and filters == groups:
-        y = conv_depthwise(x, reshape(transpose(w, axes=(*space, 1, 0)), shape=(*window, filters)), **steps)
+        w = reshape(transpose(w, axes=(*space, 1, 0)), shape=(*window, filters))
+        y = conv_depthwise(x, w, before=before, after=after, **steps)
     else:
+        x = pad(x, constants.scalar(0, result.dtype), before=(0, *before, 0), after=(0, *after, 0))
         w = reshape(w, shape=(groups, filters // groups, depth, *window))
         w = transpose(w, axes=(0, *(axis + 1 for axis in space), 2, 1))
         w = reshape(w, shape=(groups, sym.product(window) * depth, filters // groups))

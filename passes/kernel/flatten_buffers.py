@@ -25,7 +25,7 @@ from tilewright.runtime.abi import ALIGNMENT
 from tilewright.symbolic import Shape
 
 # For all of a kernel's buffers together. What doesn't fit goes on the heap.
-_STACK_BYTES = 32 << 10
+_STACK_BYTES = 128 << 10
 
 
 @register("flatten-buffers")

@@ -42,9 +42,9 @@ def outline_parallel(module: Module) -> None:
 
 def _outline(kernel: ir.Operation, loop: ir.Operation, name: str) -> None:
     reader = IndexReader()
-    nest = _rectangular_nest(loop, reader)
+    nest, bounds = _shared_nest(loop, reader)
     with ir.InsertionPoint(loop):
-        extents = [reader.emit(sym.maximum(reader.trip_count(each), 0)) for each in nest]
+        extents = [reader.emit(sym.maximum(bound, 0)) for bound in bounds]
         captured = list(dict.fromkeys([*extents, *_used_from_outside(loop)]))
         passed = [value for value in captured if not _is_constant(value)]
         closure = llvm.alloca(pointers.pointer(), constant(pointers.word(), len(passed)), pointers.word())
@@ -59,17 +59,33 @@ def _outline(kernel: ir.Operation, loop: ir.Operation, name: str) -> None:
     loop.erase()
 
 
-def _rectangular_nest(loop: ir.Operation, reader: IndexReader) -> list[ir.Operation]:
-    """`loop`, and the parallel loops directly inside it whose extents are known outside it."""
-    nest, inner_values = [loop], {result for op in nested(loop) for result in op.results}
+def _shared_nest(loop: ir.Operation, reader: IndexReader) -> tuple[list[ir.Operation], list[sym.Dim]]:
+    """`loop` and the parallel loops directly inside it, with extents that are known outside it.
+
+    The last may be ragged, if it is never longer than in the first iteration of the others.
+    """
+    nest, bounds = [loop], [reader.trip_count(loop)]
+    inner_values = {result for op in nested(loop) for result in op.results}
     while True:
         inner_values.add(body(nest[-1]).arguments[0])
         rest = [op for op in operations(body(nest[-1]))[:-1] if not op.name.startswith("arith.")]
         if len(rest) != 1 or loop_kind(rest[0]) != "parallel":
-            return nest
-        if any(reader.value_of(leaf) in inner_values for leaf in sym.leaves(reader.trip_count(rest[0]))):
-            return nest
+            return nest, bounds
+        trips = reader.trip_count(rest[0])
+        inner = [leaf for leaf in sym.leaves(trips) if reader.value_of(leaf) in inner_values]
+        if inner:
+            first = sym.substitute(trips, {leaf.expr: 0 for leaf in inner})
+            is_bounded = all(leaf.kind == "variable" for leaf in inner) and _is_at_most(trips, first)
+            return ([*nest, rest[0]], [*bounds, first]) if is_bounded else (nest, bounds)
         nest.append(rest[0])
+        bounds.append(trips)
+
+
+def _is_at_most(a: sym.Dim, b: sym.Dim) -> bool:
+    x, y = sym.sole_atom(a), sym.sole_atom(b)
+    if x is not None and y is not None and x.kind == y.kind == "//" and x.args[1] == y.args[1]:
+        return sym.prove_nonnegative(x.args[1]) and sym.prove_nonnegative(y.args[0] - x.args[0])
+    return sym.prove_nonnegative(b - a)
 
 
 def _used_from_outside(loop: ir.Operation) -> list[ir.Value]:
@@ -157,7 +173,7 @@ def _run_range(
         passed = arith.muli(rows.induction_variable, run)
         start, stop = (
             index_op("maxsi", arith.subi(begin, passed), zero),
-            index_op("minsi", arith.subi(end, passed), run),
+            index_op("minsi", arith.subi(end, passed), mapping[nest[-1].operands[1]] if nest[1:] else run),
         )
         inner = scf.ForOp(start, stop, one)
         with ir.InsertionPoint(inner.body):

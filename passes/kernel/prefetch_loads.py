@@ -12,6 +12,9 @@ from tilewright.passes.kernel.buffers import element_bytes
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim
 
+# Beside "prefetch": if the loop is run over the same memory several times, fetch what follows that instead.
+PREFETCH_NEXT = "prefetch_next"
+
 _LINE_BYTES = 64
 # An iteration that moves less is left to the hardware, and one that moves more is not a stream.
 _STREAM_BYTES = range(16, 513)
@@ -23,14 +26,42 @@ def prefetch_loads(module: Module) -> None:
     for kernel in lowered_kernels(module):
         for loop in nested(kernel, "scf.for"):
             if isinstance(distance := loop.attributes.get(f"user.{PREFETCH}"), ir.IntegerAttr):
-                reader = IndexReader()
                 with ir.InsertionPoint.at_block_begin(body(loop)), loop.location:
-                    for (buffer, start), stride in _streams(loop, reader).items():
-                        for line in range(0, stride, _LINE_BYTES // element_bytes(buffer.type.element_type)):
-                            ahead = reader.emit(start + distance.value * stride + line)
-                            memref.prefetch(
-                                buffer, [ahead], is_write=False, locality_hint=3, is_data_cache=True
-                            )
+                    _prefetch(loop, distance.value)
+
+
+def _prefetch(loop: ir.Operation, distance: int) -> None:
+    reader, is_spread = IndexReader(), f"user.{PREFETCH_NEXT}" in loop.attributes
+    for (buffer, start), stride in _streams(loop, reader).items():
+        line = _LINE_BYTES // element_bytes(buffer.type.element_type)
+        ahead = [start + distance * stride + k for k in range(0, stride, line)]
+        for offset in (is_spread and _next_stretch(loop, start, stride, line, reader)) or ahead:
+            place = buffer, [reader.emit(offset)]
+            memref.prefetch(*place, is_write=False, locality_hint=3, is_data_cache=True)
+
+
+def _next_stretch(loop: ir.Operation, start: Dim, stride: int, line: int, reader: IndexReader) -> list[Dim]:
+    """Where an outer loop passes over one stretch of memory again and again, each pass fetches its share of
+    the stretch that follows. Memory is then busy all the time, rather than for the first pass alone."""
+    first: dict[sym.Expr, Dim] = {}
+    steps: Dim = 1
+    for outer in (each for each in (loop, *ancestors(loop)) if each.name == "scf.for"):
+        counter, trips = reader(body(outer).arguments[0]), reader.trip_count(outer)
+        if not isinstance(counter, sym.Expr):
+            continue
+        slope = (sym.linear_split(start, counter) or [None])[0]
+        if slope == stride * steps:
+            first[counter], steps = 0, steps * trips
+            continue
+        if slope != 0 or not sym.leaves(steps).isdisjoint(sym.leaves(*first)):
+            break
+        base, length = sym.substitute(start, first), stride * steps
+        share = base + length + sym.floordiv(counter * length, trips)
+        # With an unknown number of passes, there are enough requests for two.
+        count = -(-stride // (line * (trips if isinstance(trips, int) else 2)))
+        gap = sym.minimum(sym.ceildiv(stride, trips * count), line)
+        return [share + (sym.floordiv(start - base, stride) * count + k) * gap for k in range(count)]
+    return []
 
 
 def _streams(loop: ir.Operation, reader: IndexReader) -> dict[tuple[ir.Value, Dim], int]:

@@ -10,6 +10,7 @@ from tilewright.dialects.indices import IndexReader, index_constant
 from tilewright.dialects.loop.ops import loop_kind, marked_loops
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import ancestors, body, clone, nested, operations, producer
+from tilewright.passes.kernel.guards import hoist_guards
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim
 
@@ -28,6 +29,7 @@ def specialize_tails(module: Module) -> None:
         for loop in _candidates(kernel):
             if _PARTIAL in loop.attributes:
                 del loop.attributes[_PARTIAL]
+        hoist_guards(kernel)
 
 
 def _specialize(root: ir.Operation, splits_left: int) -> None:

@@ -8,6 +8,7 @@ from tilewright.dialects.indices import IndexReader, index_constant
 from tilewright.dialects.loop.ops import MAX_UNROLL, marked_loops
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import body, clone, operations
+from tilewright.passes.kernel.guards import fold_known_guards
 from tilewright.passes.registry import register
 
 
@@ -21,6 +22,8 @@ def unroll_loops(module: Module) -> None:
             if most <= MAX_UNROLL:
                 with loop.location:
                     _unroll(loop, least, int(most))
+        if ranges:
+            fold_known_guards(kernel)
 
 
 def _unroll(loop: ir.Operation, least: float, most: int) -> None:

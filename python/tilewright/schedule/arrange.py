@@ -2,6 +2,7 @@
 
 from tilewright.dialects.loop.analysis import AxisKind, Block
 from tilewright.dialects.loop.ops import PREFETCH
+from tilewright.passes.kernel.prefetch_loads import PREFETCH_NEXT
 from tilewright.schedule import tiling
 from tilewright.schedule.instruction import LoopRV
 from tilewright.schedule.model import Model
@@ -60,24 +61,26 @@ def schedule_tile(
     inner = inner_order(sch, model.blocks[root], list(rest.values()), tile.rows, target)
     if outer or inner:
         sch.reorder(*outer, *inner)
-    seen: set[int] = set()
-    for loop, (axis, _) in zip(outer, tile.outer, strict=True):
-        # A second loop along an axis has an extent that depends on the first.
-        if axis in seen:
-            break
-        seen.add(axis)
+    for loop in outer:
         sch.parallel(loop)
-    mark_inner(sch, model.blocks[root], inner, tile.rows)
+    mark_inner(sch, model.blocks[root], inner, None if tile.passes else tile.rows)
     for name in producers:
         block, rows = sch.get_block(name, function), None if tile.rows is None else maps[name][tile.rows]
         sch.compute_at(block, outer[-1])
         inner = inner_order(sch, model.blocks[name], sch.get_loops(block)[len(outer) :], rows, target)
+        passes = []
+        if tile.passes is not None:
+            for axis, step in zip((model.blocks[name].type.rank, rows), tile.passes, strict=True):
+                at = [axis_of(sch, loop) for loop in inner].index(axis)
+                loop, inner[at] = sch.split(inner[at], [None, step])
+                passes.append(loop)
         if inner:
-            sch.reorder(*inner)
+            sch.reorder(*passes, *inner)
         mark_inner(sch, model.blocks[name], inner, rows)
         for loop in inner if tile.prefetch else ():
             if axis_of(sch, loop) == len(model.blocks[name].axes) - 1:
                 sch.annotate(loop, PREFETCH, _PREFETCH_STEPS)
+                sch.annotate(loop, PREFETCH_NEXT, 1)
 
 
 def inner_order(

@@ -3,7 +3,9 @@
 Each block that can't be computed inside another is tiled, and its producers move into the tile.
 
     products, convolutions     a tile of sums in registers, unrolled along rows and vectorized along columns
-    pooling, outer reductions  a few vectors of results at a time
+    Winograd's transforms      two stages, each unrolled along its own direction (separable.py)
+    depthwise, pooling         a vector of channels at a few positions, unrolled (sliding.py)
+    outer reductions           a few vectors of results at a time
     softmax, norms, row sums   one row at a time, with vectors along it
     elementwise, copies        vectors along the last axis
 """
@@ -15,6 +17,8 @@ from tilewright.schedule import tiling
 from tilewright.schedule.arrange import AxisMaps, schedule_tile, tile_members
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
+from tilewright.schedule.separable import schedule_separable
+from tilewright.schedule.sliding import schedule_sliding
 from tilewright.schedule.tiling import Tiling
 from tilewright.targets import Target
 
@@ -66,5 +70,7 @@ def _choose_tiling(model: Model, maps: AxisMaps, target: Target) -> Tiling:
 # The first that applies is taken, and the last always does.
 RULES: list[Rule] = [
     _schedule_in_order,
+    schedule_separable,
+    schedule_sliding,
     _schedule_any,
 ]

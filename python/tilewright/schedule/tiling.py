@@ -14,7 +14,9 @@ _TYPICAL_SIZE = 128
 # A long innermost axis is cut into pieces of this many elements, for threads to share.
 _CHUNK = 4096
 # With fewer rows than this for each pass over the panels, fetching them would be the limit.
-_MIN_BAND_TILES = 8
+_MIN_BAND_ROWS = 192
+# What it costs to begin and end a tile, in rows.
+_TILE_OVERHEAD = 0.25
 
 
 @dataclass
@@ -26,6 +28,9 @@ class Tiling:
     rows: int | None = None
     # Whether the panels come from memory rather than from a cache.
     prefetch: bool = False
+    # If a whole panel would not stay in cache, the tile is a band, and is summed in several passes:
+    # so many steps of the first reduction axis in each, and so many rows at a time.
+    passes: tuple[int, int] | None = None
 
 
 def last_axis(block: Block) -> int | None:
@@ -53,7 +58,7 @@ def reduces_along_rows(block: Block, target: Target) -> bool:
     return not short and all(stride(block, read, k) in (0, 1) for read in block.reads)
 
 
-def _estimate(size: Dim) -> int:
+def estimate(size: Dim) -> int:
     return sym.evaluate(size, dict.fromkeys(sym.symbol_names(size), _TYPICAL_SIZE))
 
 
@@ -75,7 +80,7 @@ def tile_elementwise(block: Block, target: Target) -> Tiling:
             (inner, line),
             (across[0], 1),
         ]
-    elif _estimate(block.extents[inner]) > _CHUNK or all(block.extents[k] == 1 for k, _ in tiling.outer):
+    elif estimate(block.extents[inner]) > _CHUNK or all(block.extents[k] == 1 for k, _ in tiling.outer):
         tiling.outer.append((inner, _CHUNK))
     return tiling
 
@@ -111,20 +116,34 @@ def tile_product(block: Block, target: Target) -> Tiling | None:
     )
     if not choices or tile_rows(target, dtype, columns) == 1:
         return Tiling([*((k, 1) for k in spatial), (j, columns)])
-    i, _ = choices[-1]
-    rows = tile_rows(target, dtype, columns)
+    i, panel = choices[-1]
+    rows = _even_rows(block.extents[i], tile_rows(target, dtype, columns))
     outer = [(k, 1) for k in spatial if k != i]
-    depth_bytes = _estimate(sym.product(block.extents[block.type.rank :])) * itemsize(dtype)
-    if depth_bytes * _estimate(block.extents[j]) <= target.l2_bytes // 2:
+    depth_bytes = estimate(sym.product(block.extents[block.type.rank :])) * itemsize(dtype)
+    if estimate(panel.type.nbytes) <= target.l2_bytes // 4:
         # All the panels stay in cache, so rows can stream past them once.
-        return Tiling(
-            [
-                *outer,
-                (i, rows),
-                (j, columns),
-            ],
-            rows=i,
-        )
+        return Tiling([*outer, (i, rows), (j, columns)], rows=i)
     # Otherwise a band of rows stays in cache while the panels stream past it.
-    band = max(target.l2_bytes // 2 // depth_bytes // rows, _MIN_BAND_TILES) * rows
-    return Tiling([*outer, (i, band), (j, columns), (i, rows)], rows=i, prefetch=True)
+    band = max(target.l2_bytes // 2 // max(depth_bytes, 1), _MIN_BAND_ROWS)
+    if isinstance(extent := block.extents[i], int):
+        band = -(-max(extent, 1) // max(round(extent / band), 1))
+    band = -(-band // rows) * rows
+    bands = [] if sym.prove_nonnegative(band - extent) else [(i, band)]
+    passes = -(-depth_bytes * columns // (target.l2_bytes // 4))
+    if passes > 1 and not sym.prove_nonnegative(rows - extent):
+        depth = -(-estimate(block.extents[block.type.rank]) // passes)
+        return Tiling([*outer, *bands, (j, columns)], rows=i, prefetch=True, passes=(depth, rows))
+    return Tiling([*outer, *bands, (j, columns), (i, rows)], rows=i, prefetch=True)
+
+
+def _even_rows(extent: Dim, most: int) -> int:
+    """A last tile of very few rows would wait for its sums and its panel, so the others may give it some."""
+    if not isinstance(extent, int):
+        return most
+    enough = -(-2 * most // 3)
+
+    def cost(rows: int) -> float:
+        full, rest = divmod(extent, rows)
+        return full * (rows + _TILE_OVERHEAD) + (rest and max(rest, enough) + _TILE_OVERHEAD)
+
+    return min(range(most, enough - 1, -1), key=cost)

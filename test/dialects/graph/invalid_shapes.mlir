@@ -256,7 +256,7 @@ func.func @f(%a: tensor<1x9x4xf32>, %b: tensor<1x1x11x8xf32>) {
 
 func.func @f(%a: tensor<1x9x4xf32>, %b: tensor<3x5xf32>) {
   // expected-error @below {{channel by channel: 4 != 5}}
-  %0 = "graph.conv_depthwise"(%a, %b) {strides = [1], dilations = [1]}
+  %0 = "graph.conv_depthwise"(%a, %b) {strides = [1], dilations = [1], before = [0], after = [0]}
     : (tensor<1x9x4xf32>, tensor<3x5xf32>) -> tensor<2x3xf32>
   return
 }

@@ -24,3 +24,27 @@ func.func @product(%row: memref<?xf32>, %panel: memref<?xf32>, %out: memref<?xf3
   } {user.prefetch = 4}
   return
 }
+
+// Four passes read the same 1024 elements, and each fetches 256 of the next 1024, 8 elements a step.
+// CHECK-LABEL: @passes
+// CHECK: scf.for
+// CHECK: scf.for
+// CHECK-DAG: arith.constant 1024
+// CHECK-DAG: arith.constant 256
+// CHECK-DAG: arith.constant 8
+// CHECK: memref.prefetch
+// CHECK-NOT: memref.prefetch
+func.func @passes(%panel: memref<?xf32>, %out: memref<?xf32>) attributes {loop.symbols = [], loop.work = "1"} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %c32 = arith.constant 32 : index
+  scf.for %pass = %c0 to %c4 step %c1 {
+    scf.for %k = %c0 to %c32 step %c1 {
+      %at = arith.muli %k, %c32 : index
+      %b = memref.load %panel[%at] : memref<?xf32>
+      memref.store %b, %out[%pass] : memref<?xf32>
+    } {user.prefetch = 4, user.prefetch_next = 1}
+  }
+  return
+}

@@ -1,0 +1,132 @@
+"""Convolutions and products at the sizes where each of their fast forms takes over, against float64 sums."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import tilewright as tw
+from support import oracles
+from support.graphs import assert_matches, build, check, random, type_of
+from tilewright.dialects.graph import constants, contraction, elementwise, movement, window
+from tilewright.targets import host_target, parse_target
+
+# This machine, and a narrower one whose code it can run.
+OLDER = "cpu:cortex-a53" if host_target().triple.startswith(("aarch64", "arm64")) else "cpu:haswell"
+TARGETS = ["cpu", *([] if parse_target(OLDER).missing_features() else [OLDER])]
+
+
+def geometry(rank=2, stride=1, dilation=1, pad=(1, 1), groups=1):
+    steps = {"strides": [stride] * rank, "dilations": [dilation] * rank}
+    return steps | {"before": [pad[0]] * rank, "after": [pad[1]] * rank, "groups": groups}
+
+
+def filters(*shape):
+    return random(*shape) / np.float32(np.sqrt(np.prod(shape[1:])))
+
+
+def exact_conv(x, w, **attributes):
+    return oracles.conv(x.astype("float64"), w.astype("float64"), **attributes).astype(x.dtype)
+
+
+def conv_module(x, w, symbolic=(), **attributes):
+    return build(partial(window.conv, **attributes), type_of(x, symbolic), w)
+
+
+@pytest.mark.parametrize(
+    ("shape", "count", "pad", "symbolic", "tile", "target"),
+    [
+        *(((1, 43, 19, 22), 50, (1, 1), (), 4, target) for target in TARGETS),
+        ((2, 40, 17, 17), 48, (0, 0), (), 4, "cpu"),
+        ((1, 136, 7, 7), 130, (1, 1), (), 2, "cpu"),
+        ((3, 48, 9, 14), 48, (2, 0), (3, 9, 14), 4, "cpu"),
+    ],
+)
+def test_winograd(shape, count, pad, symbolic, tile, target):
+    x, w, attributes = random(*shape), filters(count, shape[1], 3, 3), geometry(pad=pad)
+    module = conv_module(x, w, symbolic, **attributes)
+    assert f"tile = {tile} " in str(tw.passes.run(module, "winograd"))
+    exe = tw.compile(module, threads=2, target=target)
+    for image in [x, x[:1, :, :1, :3], x[:2, :, :8, :5], x[:0]] if symbolic else [x]:
+        expected = (
+            exact_conv(image, w, **attributes) if len(image) else np.empty((0, count, 9, 14), "float32")
+        )
+        np.testing.assert_allclose(exe(image), expected, rtol=0, atol=2e-5, strict=True)
+
+
+def test_winograd_takes_an_epilogue_and_an_explicit_pad():
+    x, w, bias = random(1, 48, 18, 18), filters(48, 48, 3, 3), random(1, 48, 1, 1)
+
+    def block(x, w, bias):
+        padded = movement.pad(x, constants.scalar(0, "float32"), before=(0, 0, 1, 1), after=(0, 0, 1, 1))
+        y = window.conv(padded, w, **geometry(pad=(0, 0)))
+        return elementwise.relu(elementwise.add(elementwise.add(y, bias), x))
+
+    module = build(block, type_of(x), w, bias)
+    fused = str(tw.passes.run(module, "optimize,fuse"))
+    assert "@fused_winograd_output_" in fused and "graph.pad" not in fused
+    assert_matches(tw.compile(module)(x), np.maximum(exact_conv(x, w, **geometry()) + bias + x, 0))
+
+
+@pytest.mark.parametrize(
+    ("channels", "dtype", "attributes"),
+    [
+        (3, "float32", geometry()),
+        (64, "float32", geometry(stride=2)),
+        (64, "float32", geometry(dilation=2)),
+        (64, "int32", geometry()),
+    ],
+)
+def test_other_convolutions_stay_direct(channels, dtype, attributes):
+    x, w = random(1, channels, 28, 28, dtype=dtype), random(64, channels, 3, 3, dtype=dtype)
+    assert "graph.winograd" not in str(tw.passes.run(conv_module(x, w, **attributes), "winograd"))
+
+
+def test_without_winograd_an_infinity_stays_in_its_windows():
+    x, w = random(1, 48, 20, 20), filters(48, 48, 3, 3)
+    x[0, 0, 5, 5] = np.inf
+    with tw.passes.PassContext(disabled=["winograd"]):
+        exe = tw.compile(conv_module(x, w, **geometry()))
+    assert_matches(exe(x), exact_conv(x, w, **geometry()))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("shape", "size", "options", "symbolic"),
+    [
+        ((1, 37, 9, 19), (3, 3), {}, ()),
+        ((2, 32, 11, 13), (5, 5), {"stride": 2, "pad": (2, 3)}, (2, 11, 13)),
+        ((1, 24, 7, 2), (3, 3), {"dilation": 2, "pad": (3, 1)}, ()),
+        ((2, 16, 41), (15,), {"pad": (14, 0)}, (41,)),
+    ],
+)
+def test_depthwise(shape, size, options, symbolic, target):
+    x, w = random(*shape), filters(shape[1], 1, *size)
+    attributes = geometry(len(size), groups=shape[1], **options)
+    exe = tw.compile(conv_module(x, w, symbolic, **attributes), threads=2, target=target)
+    assert_matches(exe(x), exact_conv(x, w, **attributes))
+
+
+@pytest.mark.parametrize(("fill", "before"), [(1, (0, 0, 1)), (0, (0, 0, -1)), (0, (1, 0, 0))])
+def test_only_zeros_around_the_image_become_padding(fill, before):
+    x, w, attributes = random(1, 8, 9), filters(8, 1, 3), geometry(1, groups=8)
+
+    def function(x, w):
+        padded = movement.pad(x, constants.scalar(fill, "float32"), before=before, after=(0, 0, 0))
+        return window.conv(padded, w, **attributes)
+
+    padded = np.pad(x, [(max(n, 0), 0) for n in before], constant_values=fill)[..., max(-before[2], 0) :]
+    check(function, lambda *_: exact_conv(padded, w, **attributes), x, w)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("depth", "columns"), [(300, 700), (9001, 70)])
+def test_products_whose_panels_outgrow_the_cache(depth, columns, target):
+    """Rows in several bands, the last of them short; and with the greater depth, sums in several passes."""
+    a, b = random(1003, depth), filters(columns, depth).T.copy()
+    expected = (a.astype("float64") @ b).astype("float32")
+    exe = tw.compile(build(contraction.matmul, type_of(a, [1003]), b), threads=2, target=target)
+    for rows in 0, 1, 16, 50, 1003:
+        assert_matches(exe(a[:rows]), expected[:rows])
+    exe = tw.compile(build(contraction.matmul, type_of(a), b), threads=2, target=target)
+    assert_matches(exe(a), expected)

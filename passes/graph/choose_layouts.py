@@ -11,6 +11,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.contraction import matmul, matmul_packed, pack
 from tilewright.dialects.graph.elementwise import cast
+from tilewright.dialects.graph.in_place import is_view_of_written
 from tilewright.dialects.graph.movement import pad, reshape, transpose
 from tilewright.dialects.graph.window import conv, conv_depthwise, conv_packed
 from tilewright.dialects.module import Module
@@ -65,6 +66,8 @@ def _pack_matmul(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
     left, right, result = type_of(a), type_of(b), type_of(op.result)
     if right.shape[-1] == 1:
         return None  # One column is contiguous as it is.
+    if is_view_of_written(b):
+        return None  # Packing would copy a whole key-value cache for each token.
     if all(size == 1 for size in right.shape[:-2]):
         # All batches meet the same matrix, so their rows make one product.
         a = reshape(a, shape=(sym.product(left.shape[:-1]), left.shape[-1]))

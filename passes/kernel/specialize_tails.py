@@ -36,9 +36,10 @@ def _specialize(root: ir.Operation, splits_left: int) -> None:
     while splits_left and (found := _outermost_ragged_tile(root, reader := IndexReader())):
         home, extent = found
         with home.location:
-            branch = _split(home, extent, reader)
-        _specialize(branch, splits_left - 1)
-        for loop in _candidates(branch):
+            _split(home, extent, reader)
+        # The next split may be of the same body, and replace all of it.
+        _specialize(home, splits_left - 1)
+        for loop in _candidates(home):
             loop.attributes[_PARTIAL] = ir.UnitAttr.get()
 
 
@@ -57,7 +58,8 @@ def _outermost_ragged_tile(root: ir.Operation, reader: IndexReader) -> tuple[ir.
             if outer.name == "scf.for"
             and (body(outer).arguments[0] in counters or loop_kind(outer) == "parallel")
         ]
-        if homes and not any(_is_computed_in(homes[0], value) for value in counters):
+        is_within = homes and (homes[0] == root or root in ancestors(homes[0]))
+        if is_within and not any(_is_computed_in(homes[0], value) for value in counters):
             found.append((len(list(ancestors(homes[0]))), homes[0], extent))
     return min(found, key=lambda entry: entry[0])[1:] if found else None
 
@@ -69,7 +71,7 @@ def _is_computed_in(home: ir.Operation, value: ir.Value) -> bool:
     return source != home and home in ancestors(source)
 
 
-def _split(home: ir.Operation, extent: Dim, reader: IndexReader) -> ir.Operation:
+def _split(home: ir.Operation, extent: Dim, reader: IndexReader) -> None:
     *steps, end = operations(body(home))
     originals = [loop for step in steps for loop in _candidates(step)]
     affected = [reader.trip_count(loop) == extent for loop in originals]
@@ -87,12 +89,12 @@ def _split(home: ir.Operation, extent: Dim, reader: IndexReader) -> ir.Operation
             else:
                 loop.operands[1] = bound
 
-    place, branches = ir.InsertionPoint(end), []
+    place = ir.InsertionPoint(end)
     for size in tested:
         assert size is not None
         with place:
             test = arith.cmpi(arith.CmpIPredicate.eq, reader.emit(extent), index_constant(size))
-            branches.append(branch := scf.IfOp(test, has_else=True))
+            branch = scf.IfOp(test, has_else=True)
         then, place = (
             ir.InsertionPoint(scf.YieldOp([], ip=ir.InsertionPoint(block)))
             for block in (branch.then_block, branch.else_block)
@@ -103,7 +105,6 @@ def _split(home: ir.Operation, extent: Dim, reader: IndexReader) -> ir.Operation
         copy_for(last)
     for step in reversed(steps):
         step.erase()
-    return branches[0].operation
 
 
 def _candidates(root: ir.Operation) -> list[ir.Operation]:

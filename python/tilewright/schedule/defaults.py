@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection
 from tilewright.dialects.loop.analysis import AxisKind, Block
 from tilewright.schedule import tiling
 from tilewright.schedule.arrange import AxisMaps, schedule_tile, tile_members
+from tilewright.schedule.grouped_products import schedule_grouped_product
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
 from tilewright.schedule.separable import schedule_separable
@@ -70,6 +71,7 @@ def _choose_tiling(model: Model, maps: AxisMaps, target: Target) -> Tiling:
 # The first that applies is taken, and the last always does.
 RULES: list[Rule] = [
     _schedule_in_order,
+    schedule_grouped_product,
     schedule_separable,
     schedule_sliding,
     _schedule_any,

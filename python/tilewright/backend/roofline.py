@@ -7,7 +7,7 @@ import ctypes
 import functools
 import time
 
-from tilewright.backend.llvm import compile_llvm
+from tilewright.backend.llvm import Unit, compile_llvm
 from tilewright.errors import Error
 from tilewright.runtime import jit
 from tilewright.runtime.memory import allocate
@@ -61,7 +61,8 @@ def _runnable(target: str | Target) -> Target:
     return machine
 
 
-def _best_seconds(code: jit.Library, threads: int, memory: int, pieces: int) -> float:
+def _best_seconds(unit: Unit, threads: int, memory: int, pieces: int) -> float:
+    code = jit.link([unit.object_code], "measure")
     measure, times = _ENTRY_TYPE(code.address), []
     for _ in range(_RUNS):
         start = time.perf_counter()
@@ -71,7 +72,7 @@ def _best_seconds(code: jit.Library, threads: int, memory: int, pieces: int) -> 
 
 
 @functools.cache
-def _arithmetic(target: Target, sums: int) -> jit.Library:
+def _arithmetic(target: Target, sums: int) -> Unit:
     """Independent chains of multiply-adds that stay in registers."""
     vector = f"<{target.vector_bytes // 4} x float>"
     steps = [
@@ -82,7 +83,7 @@ def _arithmetic(target: Target, sums: int) -> jit.Library:
 
 
 @functools.cache
-def _reading(target: Target, streams: int) -> jit.Library:
+def _reading(target: Target, streams: int) -> Unit:
     """Each turn reads a cache line from each of several streams within a piece."""
     vector, turns = f"<{_LINE_BYTES // 4} x i32>", _PIECE_BYTES // streams // _LINE_BYTES
     steps = [
@@ -101,7 +102,7 @@ def _reading(target: Target, streams: int) -> jit.Library:
     return _loop(target, vector, 1, turns, [*steps, f"%next0 = or {vector} %total{streams}, zeroinitializer"])
 
 
-def _loop(target: Target, vector: str, sums: int, turns: int, steps: list[str]) -> jit.Library:
+def _loop(target: Target, vector: str, sums: int, turns: int, steps: list[str]) -> Unit:
     """Runs `steps` for each `%turn`. Volatile accesses keep LLVM from merging or dropping the sums."""
     lines = [
         "define internal void @task(ptr %memory, i64 %begin, i64 %end, i64 %thread) {",
@@ -124,4 +125,4 @@ def _loop(target: Target, vector: str, sums: int, turns: int, steps: list[str]) 
         "ret void",
         "}",
     ]
-    return jit.link([compile_llvm(_ENTRY + "\n".join(lines), target).object_code], "measure")
+    return compile_llvm(_ENTRY + "\n".join(lines), target)

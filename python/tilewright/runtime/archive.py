@@ -9,6 +9,7 @@ from tilewright.errors import Error
 from tilewright.runtime import container
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.externs import ExternCall, Function, check_function
+from tilewright.runtime.files import as_path
 from tilewright.runtime.image import Image
 from tilewright.runtime.manifest import restore
 from tilewright.runtime.thread_pool import check_threads
@@ -22,14 +23,13 @@ def load(
     `threads` defaults to what the model was compiled with, or else to the CPUs that this process may use.
     `externs` has the external functions that it calls, by name, unless they are registered.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise Error(f"load takes the path of a file, not {type(path).__name__}")
+    path = as_path("load", path)
     if not isinstance(externs, Mapping | None):
         raise Error(f"externs must map names to functions, and is a {type(externs).__name__}")
     check_threads(threads)
     for name, function in (externs or {}).items():
         check_function(name, function)
-    image, saved_threads = read_image(Path(path))
+    image, saved_threads = read_image(path)
     if missing := image.target.missing_features():
         raise Error(
             f"{path}: it was compiled for {image.target.cpu} and needs {', '.join(missing)}, which this "

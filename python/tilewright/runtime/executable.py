@@ -4,7 +4,6 @@ import ctypes
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from tilewright.runtime import abi
 from tilewright.runtime.call import Call, Program
 from tilewright.runtime.cpus import available_cpus
 from tilewright.runtime.externs import ExternCall, Function
+from tilewright.runtime.files import as_path
 from tilewright.runtime.image import Image
 from tilewright.runtime.jit import link
 from tilewright.runtime.memory import Array, address_of, allocate
@@ -111,9 +111,7 @@ class Executable:
         """Write a file for `tw.load`, or for a name that ends in ".so" a shared library and its C header."""
         from tilewright.runtime.saving import save
 
-        if not isinstance(path, str | os.PathLike):
-            raise Error(f"save takes the path of a file, not {type(path).__name__}")
-        save(self._image, self._chosen_threads, Path(path))
+        save(self._image, self._chosen_threads, as_path("save", path))
 
     def __call__(self, /, *positional: object, **named: object) -> Any:
         if self._missing_features:

@@ -1,4 +1,4 @@
-"""Writing an output file whole or not at all."""
+"""Paths from users, and writing an output file whole or not at all."""
 
 import os
 import secrets
@@ -9,6 +9,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tilewright.errors import Error
+
+
+def as_path(function: str, path: object) -> Path:
+    if not (isinstance(path, str | os.PathLike) and isinstance(text := os.fspath(path), str)):
+        raise Error(f"{function} takes the path of a file, not {type(path).__name__}")
+    if "\0" in text:
+        raise Error(f"{text!r}: a path can't hold a null character")
+    return Path(text)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ import zoo
 from side_by_side import compare
 from tilewright import graph
 from tilewright.cli.terminal import exit_status
-from tilewright.cli.timing import format_seconds
+from tilewright.durations import format_seconds
 
 PROCESSES = 7
 ROUNDS = 6

@@ -70,6 +70,8 @@ def test_refusals(tilewright):
         "run neg.tw --target cpu:znver3": "already compiled, so --target can't change it",
         "run neg.tw --check": "--check needs the model that this was compiled from",
         "profile neg.tw": "profile needs the model that this was compiled from",
+        "tune neg.tw": "tune needs the model that this was compiled from",
+        "run neg.tw --weights int8": "already compiled, so --weights can't change it",
         "run short.tw": "short.tw: the file is damaged",
         "bench empty.tw": "empty.tw: the file is damaged",
     }.items():

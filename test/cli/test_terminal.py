@@ -10,7 +10,7 @@ import threading
 import pytest
 
 from tilewright.cli import progress
-from tilewright.cli.timing import format_seconds
+from tilewright.durations import format_seconds
 
 
 def command(module, *words):

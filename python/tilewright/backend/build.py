@@ -1,10 +1,10 @@
 """From a graph of kernel launches to an executable."""
 
-import hashlib
 from functools import partial
 
 from mlir import ir
 
+from tilewright.backend.kernels import kernel_job, kernel_symbol
 from tilewright.backend.llvm import Unit, assembly
 from tilewright.backend.tracing import current_tracer
 from tilewright.backend.units import Job, compile_units
@@ -96,27 +96,14 @@ def _kernel_jobs(module: Module, target: Target) -> list[Job]:
     for launch in launches(module):
         name = callee_name(launch)
         if name not in symbols:
-            symbols[name] = (
-                "kernel_" + hashlib.sha256(_text_as(kernels[name], "kernel").encode()).hexdigest()[:16]
-            )
+            symbols[name] = kernel_symbol(kernels[name])
             if symbols[name] not in list(symbols.values())[:-1]:
                 kernels[name].attributes["sym_name"] = ir.StringAttr.get(symbols[name])
         if symbols[name] not in jobs and has_work(launch, len(returned_types(kernels[name]))):
             label = ": ".join(filter(None, [describe(launch.location), f"kernel {name}"]))
-            jobs[symbols[name]] = Job(
-                label, _text_as(kernels[name], symbols[name]), pipelines.LOWER_KERNEL, 2, target
-            )
+            jobs[symbols[name]] = kernel_job(label, kernels[name], symbols[name], target)
         launch.attributes["callee"] = ir.FlatSymbolRefAttr.get(symbols[name])
     return list(jobs.values())
-
-
-def _text_as(kernel: ir.Operation, name: str) -> str:
-    alone = ir.Module.create()
-    copy = kernel.clone(ir.InsertionPoint(alone.body))
-    copy.attributes["sym_name"] = ir.StringAttr.get(name)
-    if "sym_visibility" in copy.attributes:
-        del copy.attributes["sym_visibility"]
-    return str(alone)
 
 
 def _sources(units: list[Unit], target: Target, kind: str) -> list[str]:

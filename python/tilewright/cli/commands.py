@@ -17,9 +17,11 @@ from tilewright.cli.inputs import make_inputs
 from tilewright.cli.progress import progress_bar
 from tilewright.cli.saved import SavedModel, is_saved, load_saved
 from tilewright.cli.terminal import say
-from tilewright.cli.timing import format_seconds, time_calls
+from tilewright.cli.timing import time_calls
+from tilewright.durations import format_seconds
 from tilewright.errors import Error
 from tilewright.runtime.archive import read_image
+from tilewright.runtime.container import is_container
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.files import replacing
 from tilewright.runtime.saving import save
@@ -131,10 +133,22 @@ def compile(arguments: Namespace) -> int:
     return 0
 
 
+def tune(arguments: Namespace) -> int:
+    from tilewright.cli import tuning
+
+    if arguments.model is not None and is_container(arguments.model):
+        raise Error(f"{arguments.model}: tune needs the model that this was compiled from")
+    return tuning.tune(arguments)
+
+
 def _import(arguments: Namespace, dims: dict[str, int]) -> Model:
     from tilewright.cli.model import load_model
+    from tilewright.cli.tuning import load_for_database
 
-    return load_model(arguments.model, dims)
+    # What `compile` saves has to have the sizes that were asked for.
+    if arguments.database is None or arguments.command == "compile":
+        return load_model(arguments.model, dims)
+    return load_for_database(arguments.model, dims, arguments.database)
 
 
 def _load(arguments: Namespace) -> tuple[Model | SavedModel, dict[str, Array]]:
@@ -160,10 +174,19 @@ def _compile(model: Model | SavedModel, arguments: Namespace) -> Executable:
 
     start = time.perf_counter()
     with progress_bar() as progress:
-        executable = compiler.compile(model.module, arguments.target, arguments.threads, progress=progress)
+        executable = compiler.compile(
+            model.module,
+            arguments.target,
+            arguments.threads,
+            arguments.database,
+            weights=arguments.weights,
+            progress=progress,
+        )
     seconds = model.load_seconds + time.perf_counter() - start
     threads = _count(executable.threads, "thread")
     say(f"compile  {format_seconds(seconds)}, for {arguments.target} with {threads}")
+    if executable.tuning is not None:
+        say(f"database {arguments.database}: {executable.tuning}")
     return executable
 
 

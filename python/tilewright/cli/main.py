@@ -1,6 +1,9 @@
-"""`tilewright`: compiles a model, then runs, times or saves it."""
+"""`tilewright`: compiles a model, then runs, times, tunes or saves it."""
 
 import argparse
+import contextlib
+import math
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _dispatch(argv: Sequence[str] | None) -> int:
     parser = _parser()
-    arguments = parser.parse_args(argv)
+    arguments = parser.parse_args(argv, argparse.Namespace(started=time.monotonic()))
     # The imports are here so that --help doesn't wait for MLIR and ONNX.
     if arguments.version:
         from importlib.metadata import version
@@ -21,7 +24,7 @@ def _dispatch(argv: Sequence[str] | None) -> int:
         say(f"tilewright {version('tilewright')}")
         return 0
     if arguments.command is None:
-        parser.error("name a command: run, bench, profile or compile")
+        parser.error("name a command: run, bench, profile, tune or compile")
     from tilewright.cli import commands
 
     return int(getattr(commands, arguments.command)(arguments))
@@ -35,6 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     def add_command(name: str, summary: str, takes_inputs: bool = True) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         _add_model_arguments(command)
+        _add_compile_arguments(command)
         if takes_inputs:
             _add_input_argument(command)
         return command
@@ -64,6 +68,10 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         help="save one call as a Chrome trace (JSON)",
     )
+    summary = "Search for faster schedules of a model's kernels, and keep them in a database."
+    tune = commands.add_parser("tune", help=summary, description=summary, allow_abbrev=False)
+    _add_model_arguments(tune)
+    _add_tune_arguments(tune)
     save = add_command("compile", "Compile a model to a file that runs without the compiler.", False)
     save.add_argument(
         "-o",
@@ -88,6 +96,33 @@ def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--threads", metavar="N", type=int, help="default: the CPUs that this process may use"
     )
+    parser.add_argument(
+        "--weights",
+        choices=("float16", "bfloat16", "int8", "int4"),
+        help="store the matrices of products and embeddings in fewer bits, which changes the results",
+    )
+
+
+def _add_tune_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--seconds", metavar="N", type=_seconds, default=60.0, help="the time to take in all (default: 60)")
+    add("--database", metavar="FILE", type=Path, default=Path("tuning.db"), help="default: tuning.db")
+    add(
+        "--dim",
+        dest="dims",
+        metavar="NAME=N[,N...]",
+        type=_samples,
+        action="append",
+        default=[],
+        help="one size fixes a symbol; with several it stays a symbol, and is measured at each",
+    )
+    add("--report", metavar="FILE", type=Path, help="write an HTML page of the progress and the schedules")
+    add("--seed", metavar="N", type=int, help="for the search's random choices")
+    add("--ray", metavar="ADDRESS", help="build and measure on this Ray cluster, as HOST:PORT or auto")
+
+
+def _add_compile_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--database", metavar="FILE", type=Path, help="use what `tilewright tune` found")
     parser.add_argument(
         "--dim",
         dest="dims",
@@ -116,6 +151,20 @@ def _dimension(text: str) -> tuple[str, int]:
     if not (name and size.isdecimal()):
         raise argparse.ArgumentTypeError(f'expected a name and a size, as in batch=4, not "{text}"')
     return name, int(size)
+
+
+def _samples(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, sizes = text.rpartition("=")
+    if not (name and all(size.isdecimal() for size in sizes.split(","))):
+        raise argparse.ArgumentTypeError(f'expected a name and sizes, as in seq=16,128, not "{text}"')
+    return name, tuple(map(int, sizes.split(",")))
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f'expected a positive number, not "{text}"')
 
 
 def _input_file(text: str) -> tuple[str, Path]:

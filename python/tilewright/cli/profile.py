@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from tilewright.backend.tracing import Site
-from tilewright.cli.timing import format_seconds
+from tilewright.durations import format_seconds
 from tilewright.runtime.signature import Array
 
 _HEADINGS = ("share", "time", "calls", "GFLOP/s", "GB/s", "of roofline")

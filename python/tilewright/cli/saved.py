@@ -12,7 +12,7 @@ from tilewright.runtime.executable import Executable
 from tilewright.tensor_type import TensorType
 
 # The flags that only the compiler can honour, with their defaults.
-_COMPILER_FLAGS = {"target": "cpu", "database": None}
+_COMPILER_FLAGS = {"target": "cpu", "database": None, "weights": None}
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -24,7 +25,9 @@ class Parser(argparse.ArgumentParser):
 def exit_status(command: Callable[[], int]) -> int:
     """Run a command, and turn whatever a user can cause into a message and a status."""
     try:
-        status = command()
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: complain(str(message), "warning")
+            status = command()
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
@@ -50,10 +53,10 @@ def say(line: str) -> None:
     print(_plain(line, sys.stdout.encoding), flush=True)
 
 
-def complain(message: str) -> None:
+def complain(message: str, kind: str = "error") -> None:
     lines = [_plain(line, sys.stderr.encoding) for line in message.split("\n")]
     with contextlib.suppress(BrokenPipeError):
-        print("error:", "\n".join(lines), file=sys.stderr)
+        print(f"{kind}:", "\n".join(lines), file=sys.stderr)
 
 
 def _plain(text: str, encoding: str) -> str:

@@ -16,6 +16,7 @@ from tilewright.runtime.externs import ExternCall, Function
 from tilewright.runtime.files import as_path
 from tilewright.runtime.image import Image
 from tilewright.runtime.jit import link
+from tilewright.runtime.lookups import Lookups
 from tilewright.runtime.memory import Array, address_of, allocate
 from tilewright.runtime.signature import Shapes, Signature, as_array
 from tilewright.runtime.thread_pool import MAX_THREADS
@@ -57,6 +58,9 @@ class Executable:
     Tuples, shapes, lists, options, data and functions cross as the Python values that they look like.
     Several threads may call it at once.
     """
+
+    # Set by a `compile` that had a tuning database.
+    tuning: Lookups | None = None
 
     def __init__(
         self,

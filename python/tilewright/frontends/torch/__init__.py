@@ -1,0 +1,37 @@
+"""The PyTorch importer."""
+
+import os
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
+from typing import Any
+
+from tilewright.dialects.module import Module
+from tilewright.errors import Error
+
+__all__ = ["from_torch"]
+
+
+def from_torch(
+    model: Any,
+    example_args: Any = None,
+    *,
+    example_kwargs: Mapping[str, Any] | None = None,
+    dynamic_shapes: Any = None,
+    converters: Mapping[Any, Callable[..., Any]] | None = None,
+) -> Module:
+    """Import a torch.nn.Module, a function, an ExportedProgram or a .pt2 file, as the function "main".
+
+    The examples and `dynamic_shapes` are as for `torch.export.export`. `converters` maps ops in `torch.ops`
+    to functions that build them with `tilewright.graph`.
+    """
+    if find_spec("torch") is None:
+        raise Error("importing a PyTorch model needs PyTorch: pip install 'tilewright[torch]'")
+    from tilewright.frontends.torch.custom import with_custom
+    from tilewright.frontends.torch.exporting import decomposed, exported
+    from tilewright.frontends.torch.importer import import_graph
+    from tilewright.frontends.torch.program import interface_of
+
+    table = with_custom(converters)
+    program = decomposed(exported(model, example_args, example_kwargs, dynamic_shapes), table)
+    source = os.fsdecode(model) if isinstance(model, str | os.PathLike) else ""
+    return import_graph(program.graph_module, interface_of(program), table, source)

@@ -1,0 +1,82 @@
+"""From a model, an exported program or a `.pt2` file to a functional graph of the ops that we convert."""
+
+import logging
+import os
+import warnings
+import zipfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+from tilewright.dialects.graph.declare import expect
+from tilewright.errors import Error
+from tilewright.frontends.torch.decompositions import adjusted
+
+_LINES_QUOTED = 12
+
+
+class _Function(torch.nn.Module):  # type: ignore[misc]
+    """torch.export only takes modules."""
+
+    def __init__(self, function: Any):
+        super().__init__()
+        self.forward = function
+
+
+def exported(model: Any, args: Any, kwargs: Mapping[str, Any] | None, dynamic_shapes: Any) -> ExportedProgram:
+    if isinstance(model, ExportedProgram | str | os.PathLike):
+        unused = args is None and kwargs is None and dynamic_shapes is None
+        expect(unused, "the model is already exported: leave out the examples and dynamic_shapes")
+        return model if isinstance(model, ExportedProgram) else _load(os.fsdecode(model))
+    kinds = "a torch.nn.Module, a function, an ExportedProgram or the path of a .pt2 file"
+    expect(callable(model), f"from_torch takes {kinds}, not {type(model).__name__}")
+    expect(args is not None or kwargs is not None, "from_torch needs example_args to trace the model with")
+    args = tuple(args) if isinstance(args, list | tuple) else () if args is None else (args,)
+    module = model if isinstance(model, torch.nn.Module) else _Function(model)
+    with _reported("torch.export can't trace the model"):
+        return torch.export.export(module, args, dict(kwargs or {}), dynamic_shapes=dynamic_shapes)
+
+
+def decomposed(program: ExportedProgram, converted: Collection[str]) -> ExportedProgram:
+    with _reported("PyTorch can't decompose the model"):
+        return program.run_decompositions(adjusted(torch.export.default_decompositions(), converted))
+
+
+def _load(path: str) -> ExportedProgram:
+    try:
+        with open(path, "rb") as file:
+            advice = "save the model with torch.export.save"
+            expect(zipfile.is_zipfile(file), f"{path}: this is not a .pt2 file, or it is cut short: {advice}")
+            pickled = any(name.endswith("/data.pkl") for name in zipfile.ZipFile(file).namelist())
+            expect(not pickled, f"{path}: this is from torch.save or TorchScript, not a .pt2 file: {advice}")
+            file.seek(0)
+            with _reported(f"{path}: PyTorch can't load this file"), _silenced("torch.export"):
+                return torch.export.load(file)
+    except (OSError, zipfile.BadZipFile) as error:
+        raise Error(f"{path}: can't read the file: {getattr(error, 'strerror', None) or error}") from None
+
+
+@contextmanager
+def _reported(problem: str) -> Iterator[None]:
+    """Tracing runs the user's code, which may raise anything. The cause stays attached, for its traceback."""
+    try:
+        with warnings.catch_warnings():
+            # PyTorch warns of its own code.
+            warnings.filterwarnings("ignore", r".*LeafSpec|The tensor attributes? .*_flat_weights")
+            yield
+    except Exception as error:
+        lines = [line for line in str(error).splitlines() if line.strip()][:_LINES_QUOTED]
+        raise Error(f"{problem}: {type(error).__name__}: " + "\n  ".join(lines)) from error
+
+
+@contextmanager
+def _silenced(name: str) -> Iterator[None]:
+    logger = logging.getLogger(name)
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before

@@ -1,0 +1,101 @@
+"""Attention, as the products and the softmax that the compiler recognises."""
+
+import math
+from typing import Any
+
+from tilewright.dialects.graph import elementwise, reduction
+from tilewright.frontends.arrays import along, broadcast_to, equal, moved, positions, where, with_new_axis
+from tilewright.frontends.torch.node import Converter, Node
+from tilewright.frontends.torch.operands import as_value, widened
+from tilewright.frontends.torch.ops.contraction import matmul
+from tilewright.frontends.torch.ops.creation import dropout
+from tilewright.frontends.torch.sizes import Number
+from tilewright.frontends.values import Value, apply, scalar
+from tilewright.symbolic import Dim
+
+
+def _scores(
+    query: Value, key: Value, mask: Value | None, is_causal: bool, scale: Number | None
+) -> tuple[Value, Value | None]:
+    """The scores, and which queries the mask leaves no key for."""
+    query, depth = widened(query), query.shape[-1]
+    if scale is None and isinstance(depth, int):
+        scale = 1 / math.sqrt(depth or 1)
+    factor = (
+        1 / apply(elementwise.sqrt, scalar(depth, query.dtype))
+        if scale is None
+        else as_value(scale, query.dtype)
+    )
+    scores = matmul(query, moved(_for_each_head(key, query), -1, -2)) * factor
+    bias = None if mask is None else _additive(mask, scores.dtype)
+    if is_causal:
+        past = _additive(positions(key.shape[-2]) <= along(positions(query.shape[-2]), 0, 2), scores.dtype)
+        bias = past if bias is None else bias + past
+    if bias is None or mask is None:
+        return scores if bias is None else scores + bias, None
+    return scores + bias, equal(
+        apply(reduction.reduce_max, bias, axes=[bias.rank - 1][: bias.rank]), -math.inf
+    )
+
+
+def _additive(mask: Value, dtype: str) -> Value:
+    return where(mask, scalar(0, dtype), -math.inf) if mask.dtype == "bool" else mask.astype(dtype)
+
+
+def _for_each_head(x: Value, query: Value) -> Value:
+    """Groups of the query's heads may share a key and a value."""
+    x = widened(x)
+    if min(x.rank, query.rank) < 3 or 1 in (x.shape[-3], query.shape[-3]) or x.shape[-3] == query.shape[-3]:
+        return x
+    *batch, groups, length, depth = x.shape
+    heads: Dim = query.shape[-3]
+    repeated = broadcast_to(with_new_axis(x, -3), (*batch, groups, heads // groups, length, depth))
+    return repeated.reshape((*batch, heads, length, depth))
+
+
+def _attend(node: Node, scores: Value, is_blind: Value | None, value: Value, p: float) -> Value:
+    weights = dropout(node, apply(reduction.softmax, scores, axis=scores.rank - 1), p, True)[0]
+    result = matmul(weights, _for_each_head(value, scores))
+    return result if is_blind is None else where(is_blind, 0, result)
+
+
+def _attention(
+    node: Node,
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None,
+    p: float,
+    is_causal: bool,
+    scale: Number | None,
+    **_: Any,
+) -> Value:
+    return _attend(node, *_scores(query, key, mask, is_causal, scale), value, p)
+
+
+def _attention_for_cpu(
+    node: Node,
+    query: Value,
+    key: Value,
+    value: Value,
+    p: float,
+    is_causal: bool,
+    attn_mask: Value | None,
+    scale: Number | None,
+) -> list[Value]:
+    scores, is_blind = _scores(query, key, attn_mask, is_causal, scale)
+    result = _attend(node, scores, is_blind, value, p)
+    if not node.wants_output(1):
+        return [result]
+    last = [scores.rank - 1]
+    top = apply(reduction.reduce_max, scores, axes=last)
+    total = top + apply(
+        elementwise.log, apply(reduction.reduce_sum, apply(elementwise.exp, scores - top), axes=last)
+    )
+    return [result, (total if is_blind is None else where(is_blind, 0, total)).reshape(scores.shape[:-1])]
+
+
+CONVERTERS: dict[str, Converter] = {
+    "scaled_dot_product_attention": _attention,
+    "_scaled_dot_product_flash_attention_for_cpu": _attention_for_cpu,
+}

@@ -1,0 +1,85 @@
+"""Matrix products and convolutions."""
+
+from collections.abc import Sequence
+
+from tilewright.dialects.graph import contraction, window
+from tilewright.frontends.arrays import moved, per_channel
+from tilewright.frontends.torch.node import Converter, Node
+from tilewright.frontends.torch.operands import as_value, each_axis
+from tilewright.frontends.torch.sizes import Number
+from tilewright.frontends.transposed_conv import conv_transpose
+from tilewright.frontends.values import Value, apply
+
+
+def matmul(a: Value, b: Value) -> Value:
+    return apply(contraction.matmul, a, b)
+
+
+def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
+    product = matmul(x, moved(weight, 0, 1))
+    return product if bias is None else product + bias
+
+
+def _matmul(node: Node, a: Value, b: Value) -> Value:
+    # A vector is a row on the left and a column on the right.
+    left, right = (
+        (a.reshape((1, *a.shape)) if a.rank == 1 else a),
+        (b.reshape((*b.shape, 1)) if b.rank == 1 else b),
+    )
+    return matmul(left, right).reshape(node.shape)
+
+
+def _linear(node: Node, x: Value, weight: Value, bias: Value | None) -> Value:
+    product = _matmul(node, x, moved(weight, 0, -1))
+    return product if bias is None else product + bias
+
+
+def _added_product(node: Node, start: Value, a: Value, b: Value, beta: Number, alpha: Number) -> Value:
+    product = _scaled(_matmul(node, a, b), alpha)
+    return product if beta == 0 else product + _scaled(start, beta)
+
+
+def _scaled(x: Value, factor: Number) -> Value:
+    return x if factor == 1 else x * as_value(factor, x.dtype)
+
+
+def _convolution(
+    node: Node,
+    x: Value,
+    w: Value,
+    bias: Value | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    is_transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+) -> Value:
+    strides, before, dilations = (each_axis(row, x.rank - 2) for row in (stride, padding, dilation))
+    if is_transposed:
+        after = [
+            cut - extra for cut, extra in zip(before, each_axis(output_padding, x.rank - 2), strict=True)
+        ]
+        y = conv_transpose(
+            x, w, strides=strides, dilations=dilations, before=before, after=after, groups=groups
+        )
+    else:
+        y = apply(
+            window.conv,
+            x,
+            w,
+            strides=strides,
+            dilations=dilations,
+            before=before,
+            after=before,
+            groups=groups,
+        )
+    return y if bias is None else y + per_channel(bias, y, "the bias")
+
+
+CONVERTERS: dict[str, Converter] = {
+    **dict.fromkeys(["matmul", "mm", "bmm", "mv", "dot"], _matmul),
+    **dict.fromkeys(["addmm", "baddbmm", "addmv"], _added_product),
+    "linear": _linear,
+    "convolution": _convolution,
+}

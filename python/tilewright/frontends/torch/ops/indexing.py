@@ -1,0 +1,162 @@
+"""Ops that pick elements by position: slices, gathers and indexing with tensors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilewright import symbolic as sym
+from tilewright.dialects.graph import elementwise, indexing, sorting
+from tilewright.frontends.arrays import (
+    axis_of,
+    broadcast_to,
+    drop_axes,
+    full,
+    size_from,
+    sliced,
+    stack,
+    take,
+    transposed,
+)
+from tilewright.frontends.folding import is_beyond_any_size, less
+from tilewright.frontends.torch.node import Converter, Node
+from tilewright.frontends.torch.operands import static, with_axis
+from tilewright.frontends.values import Value, apply
+from tilewright.symbolic import Dim, Shape
+
+
+def from_end(index: Dim, extent: Dim) -> Dim:
+    return index + extent * less(index, 0)
+
+
+def bound(index: Dim | None, extent: Dim, default: Dim) -> Dim:
+    """One end of a slice, within the axis."""
+    if index is None:
+        return default
+    if is_beyond_any_size(index):
+        return extent if sym.prove_nonnegative(index) else 0
+    return sym.minimum(sym.maximum(from_end(index, extent), 0), extent)
+
+
+def _slice(node: Node, x: Value, dim: int, start: Dim | None, end: Dim | None, step: Dim) -> Value:
+    axis, stride = axis_of(dim, x.rank), static(step, "a slice's step")
+    first = bound(start, extent := x.shape[axis], 0)
+    if not node.has_shape:
+        size = sym.maximum(sym.ceildiv(bound(end, extent, extent) - first, stride), 0)
+        return sliced(x, {axis: (first, size, stride)})
+    # PyTorch knows more of the sizes, so its count is the simpler one. Whether it fits is still checked.
+    size = node.shape[axis]
+    if stride == 1 and bound(end, extent, extent) == extent:
+        first = extent - size
+    elif isinstance(start, int) and isinstance(size, int) and start >= 0 and size > 0:
+        first = start
+    return sliced(x, {axis: (first, size, 1 if size in (0, 1) else stride)})
+
+
+def _select(node: Node, x: Value, dim: int, index: Dim) -> Value:
+    axis = axis_of(dim, x.rank)
+    return drop_axes(sliced(x, {axis: (from_end(index, x.shape[axis]), 1, 1)}), [axis])
+
+
+def _index_select(node: Node, x: Value, dim: int, index: Value) -> Value:
+    x, axis = with_axis(x, dim)
+    return take(x, index, axis).reshape(node.shape)
+
+
+def _gather(node: Node, x: Value, dim: int, index: Value, sparse_grad: bool) -> Value:
+    if index.type.size == 0:
+        return full(index.shape, 0, x.dtype)
+    x, axis = with_axis(x, dim)
+    return apply(indexing.take_along_axis, x, with_axis(index, 0)[0], axis=axis).reshape(index.shape)
+
+
+def nonzero(x: Value) -> list[Value]:
+    """For each axis, where the elements that are not 0 are. Data decides how many."""
+    found = apply(sorting.true_positions, x.astype("bool").reshape([x.type.size]))
+    rest = sliced(found, {0: (0, size_from(sliced(found, {0: (x.type.size, 1, 1)})), 1)})
+    columns = []
+    for size in reversed(x.shape[1:]):
+        columns.append(apply(elementwise.fmod, rest, size))
+        rest = rest / size
+    return [rest, *reversed(columns)]
+
+
+def _nonzero(node: Node, x: Value) -> Value:
+    columns = nonzero(x)
+    return stack(columns, 1) if x.rank else full((*columns[0].shape, 0), 0, "int64")
+
+
+@dataclass(frozen=True)
+class Picks:
+    """An index of tensors. Each of `indices` addresses one of `axes`, and together they broadcast."""
+
+    axes: list[int]
+    indices: list[Value]
+    rank: int
+
+    @property
+    def shape(self) -> Shape:
+        return elementwise.broadcast_shapes(*(index.shape for index in self.indices))
+
+    @property
+    def addressed_first(self) -> list[int]:
+        return [*self.axes, *(axis for axis in range(self.rank) if axis not in self.axes)]
+
+    @property
+    def are_adjacent(self) -> bool:
+        return self.axes[-1] - self.axes[0] < len(self.axes)
+
+    @property
+    def result_order(self) -> list[int]:
+        """The picks' axes go where the addressed ones were if those are adjacent, and else stay first."""
+        count, place = len(self.shape), self.axes[0] if self.are_adjacent else 0
+        rest = range(count, count + self.rank - len(self.axes))
+        return [*rest[:place], *range(count), *rest[place:]]
+
+    def rows(self) -> Value:
+        return stack([broadcast_to(index.astype("int64"), self.shape) for index in self.indices], -1)
+
+
+def picks_of(x: Value, entries: Sequence[Value | None]) -> Picks:
+    """A mask stands for the positions at which it is true."""
+    columns: list[Value | None] = []
+    for entry in entries:
+        columns += nonzero(entry) if entry is not None and entry.dtype in ("bool", "uint8") else [entry]
+    axes = [axis for axis, column in enumerate(columns) if column is not None]
+    return Picks(axes, [column for column in columns if column is not None], x.rank)
+
+
+def _index(node: Node, x: Value, entries: Sequence[Value | None]) -> Value:
+    picks = picks_of(x, entries)
+    if len(picks.axes) == 1:
+        return take(x, picks.indices[0], picks.axes[0])
+    if _is_grid(picks):
+        for axis, index in zip(picks.axes, picks.indices, strict=True):
+            x = take(x, index.reshape([index.type.size]), axis)
+        return x
+    found = apply(indexing.gather_nd, transposed(x, picks.addressed_first), picks.rows(), batch_dims=0)
+    return transposed(found, picks.result_order)
+
+
+def _is_grid(picks: Picks) -> bool:
+    """Whether each index varies along its own axis alone, so that the axes can be taken one at a time."""
+    count = len(picks.axes)
+    if not picks.are_adjacent or len(picks.shape) != count or 0 in picks.shape:
+        return False
+    shapes = [(1,) * (count - index.rank) + index.shape for index in picks.indices]
+    return all(size == 1 for k, shape in enumerate(shapes) for size in (*shape[:k], *shape[k + 1 :]))
+
+
+def _embedding(node: Node, table: Value, indices: Value, *_: Any) -> Value:
+    return take(table, indices, 0)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "slice.Tensor": _slice,
+    "select.int": _select,
+    "index_select": _index_select,
+    "gather": _gather,
+    "embedding": _embedding,
+    "index.Tensor": _index,
+    "_unsafe_index.Tensor": _index,
+    "nonzero": _nonzero,
+}

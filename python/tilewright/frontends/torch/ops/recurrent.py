@@ -1,0 +1,82 @@
+"""LSTM, GRU and plain recurrent layers, each as one loop a layer and direction."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+from tilewright.dialects.graph import elementwise
+from tilewright.dialects.graph.declare import GraphOp
+from tilewright.frontends.arrays import chunks, concatenate, drop_axes, moved, sliced, stack
+from tilewright.frontends.recurrent import gru_update, lstm_update, recur, sigmoid, tanh
+from tilewright.frontends.torch.node import Converter, Node
+from tilewright.frontends.torch.ops.contraction import linear
+from tilewright.frontends.torch.ops.creation import dropout
+from tilewright.frontends.values import Value, apply
+
+# The next state, from the input's share of the gates, the hidden state's share, and the state.
+Update: TypeAlias = Callable[[Value, Value, list[Value]], list[Value]]
+
+
+def _lstm(from_input: Value, from_state: Value, state: list[Value]) -> list[Value]:
+    entry, forget, candidate, output = chunks(from_input + from_state, 4, 1)
+    return lstm_update(entry, forget, candidate, output, state[1])
+
+
+def _gru(from_input: Value, from_state: Value, state: list[Value]) -> list[Value]:
+    (a, b, c), (x, y, z) = chunks(from_input, 3, 1), chunks(from_state, 3, 1)
+    return [gru_update(sigmoid(b + y), tanh(c + sigmoid(a + x) * z), state[0])]
+
+
+def _plain(activation: GraphOp) -> Update:
+    return lambda from_input, from_state, _: [apply(activation, from_input + from_state)]
+
+
+def _direction(
+    update: Update, x: Value, state: list[Value], weights: Sequence[Value], has_biases: bool, reverse: bool
+) -> tuple[Value, list[Value]]:
+    """The weights are those of the input and of the state, then their biases, and last a projection."""
+    biases = weights[2:4] if has_biases else (None, None)
+
+    def cell(from_input: Value, before: list[Value]) -> list[Value]:
+        hidden, *rest = update(from_input, linear(before[0], weights[1], biases[1]), before)
+        return [linear(hidden, weights[-1]) if len(weights) % 2 else hidden, *rest]
+
+    return recur(cell, linear(x, weights[0], biases[0]), state, reverse)
+
+
+def _layers(
+    update: Update,
+    node: Node,
+    x: Value,
+    first: Value | list[Value],
+    weights: Sequence[Value],
+    has_biases: bool,
+    layers: int,
+    p: float,
+    train: bool,
+    bidirectional: bool,
+    batch_first: bool,
+) -> list[Value]:
+    x, directions = moved(x, 0, int(batch_first)), 1 + bidirectional
+    count, ends = len(weights) // (layers * directions), []
+    for layer in range(layers):
+        outputs = []
+        for k in range(layer * directions, (layer + 1) * directions):
+            state = [
+                drop_axes(sliced(s, {0: (k, 1, 1)}), [0])
+                for s in (first if isinstance(first, list) else [first])
+            ]
+            own = weights[k * count : (k + 1) * count]
+            output, last = _direction(update, x, state, own, has_biases, reverse=k % directions == 1)
+            outputs.append(output)
+            ends.append(last)
+        x = dropout(node, concatenate(outputs, 2), p, train and layer + 1 < layers)[0].astype(x.dtype)
+    return [moved(x, 0, int(batch_first)), *(stack(parts, 0) for parts in zip(*ends, strict=True))]
+
+
+CONVERTERS: dict[str, Converter] = {
+    "lstm.input": partial(_layers, _lstm),
+    "gru.input": partial(_layers, _gru),
+    "rnn_tanh.input": partial(_layers, _plain(elementwise.tanh)),
+    "rnn_relu.input": partial(_layers, _plain(elementwise.relu)),
+}

@@ -13,7 +13,7 @@ from tilewright import symbolic as sym
 from tilewright.backend.cost import Cost, kernel_cost
 from tilewright.backend.llvm import Unit, compile_llvm
 from tilewright.dialects.attributes import DIMS
-from tilewright.dialects.functions import callee_name
+from tilewright.dialects.functions import callee_name, function_name
 from tilewright.dialects.loop.analysis import kernel_symbols
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
@@ -72,13 +72,16 @@ class Tracer:
 
     sites: list[Site] = field(default_factory=list)
     log: Array = field(default_factory=lambda: np.zeros(3, np.int64))
+    # By name, those of kernels that have been scheduled since.
+    costs: dict[str, Cost] = field(default_factory=dict)
     # Only the pages that are written take memory.
     _marks: Array = field(default_factory=lambda: np.empty((2 * MAX_LAUNCHES, 5), np.int64))
 
     def instrument(self, module: Module, target: Target) -> Unit:
         """Have `emit-host` mark the start and the end of each launch. The unit defines what it calls."""
         kernels = launched_kernels(module)
-        costs, self.sites = {name: kernel_cost(kernel) for name, kernel in kernels.items()}, []
+        costs = {name: self.costs.get(name) or kernel_cost(kernel) for name, kernel in kernels.items()}
+        self.sites = []
         for op in host_ops(module, "graph.launch", "graph.launch_extern"):
             buffers = tuple(map(type_of, defining_op(op.operands[0]).operands))
             if op.name == "graph.launch":
@@ -122,6 +125,12 @@ def tracing() -> Iterator[Tracer]:
 
 def current_tracer() -> Tracer | None:
     return _tracer.get()
+
+
+def count_before_scheduling(kernel: ir.Operation) -> None:
+    """A schedule hides how much arithmetic a kernel does, so a profile has to count it first."""
+    if (tracer := current_tracer()) is not None:
+        tracer.costs[function_name(kernel)] = kernel_cost(kernel)
 
 
 def _nodes(location: ir.Location) -> list[str]:

@@ -3,10 +3,10 @@
 import ctypes
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilewright.runtime.memory import Array
+from tilewright.tensor_type import check_dtype
 
 _UNSIGNED, _BFLOAT = 1, 4
 # By the name of a capsule, where it has the code and the width of its element type.
@@ -29,7 +29,7 @@ def from_dlpack(tensor: Any, dtype: str) -> Array:
         except (BufferError, RuntimeError):
             pass
     array = np.from_dlpack(disguised := _AsUnsigned(tensor))
-    return array.view(ml_dtypes.bfloat16) if disguised.was_bfloat16 else array
+    return array.view(check_dtype("bfloat16")) if disguised.was_bfloat16 else array
 
 
 class _AsUnsigned:

@@ -10,6 +10,7 @@
 Padding makes each section start at a multiple of 64, so that weights can be used where they are mapped.
 """
 
+import contextlib
 import json
 import mmap
 import struct
@@ -24,6 +25,7 @@ import numpy as np
 from tilewright.errors import Error
 from tilewright.runtime import abi
 from tilewright.runtime.cpus import available_cpus
+from tilewright.runtime.files import write_in_huge_pages
 from tilewright.runtime.memory import Array
 
 # The version also covers abi.py, and what compiled code expects of the thread pool and the heap.
@@ -39,10 +41,12 @@ def write(file: BinaryIO, manifest: Any, sections: Sequence[Array]) -> None:
     listed = [[len(each), zlib.crc32(_padding(len(each)), zlib.crc32(each.data))] for each in sections]
     index = json.dumps({"sections": listed, "manifest": manifest}, separators=(",", ":")).encode()
     index += b" " * len(_padding(_PREFIX.size + len(index)))
-    file.write(_PREFIX.pack(MAGIC, VERSION, zlib.crc32(index), len(index)) + index)
-    for section in sections:
-        file.write(section.data)
-        file.write(_padding(len(section)))
+    prefix = _PREFIX.pack(MAGIC, VERSION, zlib.crc32(index), len(index))
+    write_in_huge_pages(file, [prefix, index, *padded(sections)])
+
+
+def padded(sections: Sequence[Array]) -> list[bytes | memoryview]:
+    return [part for section in sections for part in (section.data, _padding(len(section)))]
 
 
 def is_container(path: Path) -> bool:
@@ -67,16 +71,16 @@ def read(path: Path) -> tuple[Any, list[Array]]:
         raise damaged(path, "it ends in the middle of its index")
     if version == 0 or not length or zlib.crc32(text := data[_PREFIX.size : start].tobytes()) != checksum:
         raise damaged(path, "its index doesn't match its checksum")
-    index, sections, padded = json.loads(text), [], []
+    index, sections, checked = json.loads(text), [], []
     for length, _ in index["sections"]:
         sections.append(data[start : start + length])
-        padded.append(data[start : (start := start + length + len(_padding(length)))].data)
+        checked.append(data[start : (start := start + length + len(_padding(length)))].data)
     if start != len(data):
         raise damaged(path, f"it should have {start:,} bytes, and has {len(data):,}")
     # zlib lets go of the GIL.
     threads = min(available_cpus(), len(data) // _BYTES_A_THREAD)
     with ThreadPoolExecutor(max(threads, 1)) as pool:
-        found = list((pool.map if threads > 1 else map)(zlib.crc32, padded))
+        found = list((pool.map if threads > 1 else map)(zlib.crc32, checked))
     if found != [checksum for _, checksum in index["sections"]]:
         raise damaged(path, "its code or its weights don't match their checksums")
     return index["manifest"], sections
@@ -98,9 +102,13 @@ def _map(path: Path) -> Array:
                 )
             if len(head) < _PREFIX.size:
                 raise damaged(path, f"it has only {len(head)} bytes")
-            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as error:
         raise Error(f"{path}: can't read it: {error.strerror}") from None
+    # Where the system has them, a file that isn't cached yet is then read several times faster too.
+    with contextlib.suppress(AttributeError, OSError):
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(mapping, np.uint8)
 
 
 def _padding(length: int) -> bytes:

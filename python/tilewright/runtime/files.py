@@ -3,12 +3,14 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from tilewright.errors import Error
+
+_HUGE_PAGE = 2 << 20
 
 
 def as_path(function: str, path: object) -> Path:
@@ -45,3 +47,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_in_huge_pages(file: BinaryIO, parts: Iterable[bytes | bytearray | memoryview]) -> None:
+    """Linux keeps what is written so in huge pages, where it can. Mapped weights then stream faster."""
+    pending = bytearray()
+    for part in parts:
+        for start in range(0, len(part), _HUGE_PAGE):
+            pending += part[start : start + _HUGE_PAGE]
+            if len(pending) >= _HUGE_PAGE:
+                file.write(pending[:_HUGE_PAGE])
+                del pending[:_HUGE_PAGE]
+    file.write(pending)

@@ -2,6 +2,7 @@
 ; start with a dollar sign.
 
 declare i32 @sched_getaffinity(i32, i64, ptr)
+declare i32 @madvise(i64, i64, i32)
 declare void @tw_reset_pool()
 ; glibc's pthread_atfork is not in its shared library, and calls this.
 declare extern_weak i32 @__register_atfork(ptr, ptr, ptr, ptr)
@@ -19,6 +20,17 @@ register:
   call i32 @__register_atfork(ptr null, ptr null, ptr @tw_reset_pool, ptr null)
   br label %return
 return:
+  ret void
+}
+
+; Asks for the 2 MiB pages that lie wholly within this memory. It is only advice, so it may fail.
+define void @tw_prefer_huge_pages(i64 %address, i64 %bytes) {
+  %raised = add i64 %address, u0x1FFFFF
+  %start = and i64 %raised, -2097152
+  %past = add i64 %address, %bytes
+  %end = and i64 %past, -2097152
+  %length = call i64 @llvm.usub.sat.i64(i64 %end, i64 %start)
+  call i32 @madvise(i64 %start, i64 %length, i32 14) ; MADV_HUGEPAGE
   ret void
 }
 

@@ -34,7 +34,7 @@ def save_library(image: Image, threads: int | None, path: Path) -> None:
     offsets, oldest = weight_offsets(weights), parse_target(_OLDEST_CPUS[machine])
     support = resources.files("tilewright.runtime").joinpath("library_support.ll").read_text("utf-8")
     sources = [
-        _entry_points(image, threads, prefix, needs(image) if machine == "x86_64" else []),
+        _entry_points(image, threads, prefix, needs(image) if machine == "x86_64" else [], offsets[-1]),
         _table([offsets[number] for number in positions.values()]),
         string.Template(support).substitute(max_threads=thread_pool.MAX_THREADS),
         thread_pool.source(image.target.triple),
@@ -66,9 +66,11 @@ def _obstacle(image: Image) -> str | None:
     return None
 
 
-def _entry_points(image: Image, threads: int | None, prefix: str, features: list[str]) -> str:
+def _entry_points(
+    image: Image, threads: int | None, prefix: str, features: list[str], weight_bytes: int
+) -> str:
     module = ir.Module()
-    context.emit_create(module, f"{prefix}_create", threads, features)
+    context.emit_create(module, f"{prefix}_create", threads, features, weight_bytes)
     emit_run(module, f"{prefix}_run", image, features)
     context.emit_error(module, f"{prefix}_error")
     context.emit_destroy(module, f"{prefix}_destroy")

@@ -5,18 +5,22 @@ from typing import Any
 
 from tilewright.runtime.library.emitter import INT, VOID, WORD, Emitter
 from tilewright.runtime.library.features import lacking_mask
+from tilewright.runtime.library.output import WEIGHTS
 
 # The words of a context. LACKING has a bit for each CPU feature that the code needs and can't have.
 IN_USE, THREADS, LACKING, ARENA, ARENA_BYTES, MESSAGE = range(6)
 MESSAGE_BYTES = 2048
 
 
-def emit_create(module: Any, name: str, threads: int | None, features: Sequence[str]) -> None:
+def emit_create(
+    module: Any, name: str, threads: int | None, features: Sequence[str], weight_bytes: int
+) -> None:
     emit = Emitter(module, name, WORD, INT)
     builder = emit.builder
     context = emit.call("calloc", WORD, 1, 8 * MESSAGE + MESSAGE_BYTES)
     with builder.if_then(emit.compare(context, "!=", 0)):
         emit.call("tw_watch_forks", VOID)
+        emit.call("tw_prefer_huge_pages", VOID, emit.address(WEIGHTS), weight_bytes)
         asked, default = builder.sext(emit.arguments[0], WORD), threads or emit.call("tw_cpu_count", WORD)
         emit.store(emit.select(emit.compare(asked, "==", 0), default, asked), context, THREADS)
         if features:

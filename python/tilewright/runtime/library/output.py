@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from tilewright.runtime import abi
+from tilewright.runtime.container import padded
+from tilewright.runtime.files import write_in_huge_pages
 from tilewright.runtime.library import elf
 from tilewright.runtime.library.elf import Piece, Symbol
 from tilewright.runtime.library.linker import Linker
@@ -74,11 +76,8 @@ def write_library(
     front[: len(headers)] = headers
     for piece in (piece for section in sections.values() for piece in section.pieces):
         front[piece.address : piece.address + len(piece.data)] = piece.data
-    file.write(front)
-    for weight in weights:
-        file.write(weight.data)
-        file.write(bytes(-len(weight) % abi.ALIGNMENT))
-    file.write(bytes(last.end - last.start - weight_offsets(weights)[-1]) + trailer)
+    filler = bytes(last.end - last.start - weight_offsets(weights)[-1])
+    write_in_huge_pages(file, [front, *padded(weights), filler, trailer])
 
 
 def _sections(linker: Linker, symbols: list[Symbol], strings: bytes, anchor: Piece) -> dict[str, _Section]:

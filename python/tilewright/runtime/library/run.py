@@ -137,6 +137,7 @@ class _Run:
             emit.store(0, own, context.ARENA_BYTES)
             emit.store(self._allocate(count, "intermediate tensors"), own, context.ARENA)
             emit.store(count, own, context.ARENA_BYTES)
+            emit.call("tw_prefer_huge_pages", VOID, emit.load(own, context.ARENA), count)
         return emit.load(own, context.ARENA)
 
     def _call_model(self) -> Word:

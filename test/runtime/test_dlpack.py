@@ -64,3 +64,13 @@ def test_refusals_name_the_types(double):
         as_array("x", torch.ones(1, dtype=torch.bfloat16), TensorType((1,), "float32"))
     with pytest.raises(tw.Error, match=r"must be an array of bfloat16\(n, 2\) on the CPU"):
         double(torch.ones(1, 2, dtype=torch.bfloat16, device="meta"))
+
+
+def test_a_write_reaches_the_tensor_or_is_refused():
+    kind = graph.Tensor((2,), "bfloat16")
+    exe = tw.compile(module_of(lambda _, cache, x: graph.write(cache, x, (0,)), cache=kind, x=kind))
+    cache, x = torch.zeros(2, dtype=torch.bfloat16), torch.ones(2, dtype=torch.bfloat16)
+    exe(cache, x)
+    assert cache.tolist() == [1, 1]
+    with pytest.raises(tw.Error, match="only gives copies"):
+        exe(torch._neg_view(cache), x)

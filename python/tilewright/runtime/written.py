@@ -23,6 +23,8 @@ def as_written_array(what: str, value: Any, tensor: TensorType) -> Array:
     own = value if isinstance(value, np.ndarray) else from_dlpack(value, tensor.dtype)
     if not (own.flags.c_contiguous and own.flags.aligned and own.dtype.isnative):
         raise Error(f"{problem} contiguous, aligned and in native byte order; make it with numpy.zeros")
+    if array.size and address_of(array) != address_of(own):
+        raise Error(f"{problem} memory of its own, and this {type(value).__name__} only gives copies")
     if not own.flags.writeable:
         raise Error(f"{problem} writable, and this array is read-only")
     return array

@@ -32,13 +32,14 @@ def scheduled(kernel: str, trace: Any) -> Module:
 
 def apply_database(module: Module, database: RecordStore, target: Target, threads: int) -> Lookups:
     """The module has been through `LOWER_GRAPH`."""
-    hits, misses = [], []
+    hits, misses, has_records = [], [], False
     for name in list(unscheduled_kernels(module)):
         kernel = functions(module)[name]
         text = text_as(kernel, "main")
         if (record := database.verdict(make_key(text, kernel_symbols(kernel), target, threads))) is None:
             misses.append(name)
             continue
+        has_records = True
         try:
             if record.trace is not None:
                 _replace(kernel, scheduled(text, record.trace))
@@ -49,11 +50,9 @@ def apply_database(module: Module, database: RecordStore, target: Target, thread
                 f"the tuning record for kernel {name} no longer applies, so it gets the default schedule"
             )
             warnings.warn(f"{problem}; tune it again ({error})", stacklevel=3)
-    if misses and not hits:
+    if misses and not has_records:
         wanted = f"{target_key(target)} and {threads} thread{'s' * (threads != 1)}"
-        warnings.warn(
-            f"the tuning database has none of these {len(misses)} kernels for {wanted}", stacklevel=3
-        )
+        warnings.warn(f"the tuning database has none of this model's kernels for {wanted}", stacklevel=3)
     return Lookups(tuple(hits), tuple(misses))
 
 

@@ -43,6 +43,10 @@ class Atom:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Atom) and self._hash == other._hash and self.key == other.key
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A string's hash differs from one process to the next.
+        return Atom, (self.kind, self.args, self.name, self.payload)
+
     def __repr__(self) -> str:
         if self.is_leaf:
             return self.name
@@ -69,6 +73,9 @@ class Expr:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expr) and self._hash == other._hash and self.terms == other.terms
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Expr, (self.terms,)
 
     def __add__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Expr):

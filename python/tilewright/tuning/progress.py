@@ -7,7 +7,9 @@ from typing import Any, Protocol
 from tilewright.tuning.tasks import Task
 
 # The gain that a first batch is hoped to bring. The hope fades as batches bring nothing.
-_HOPE = 0.1
+_HOPE = 0.3
+# Even the task with the most FLOP/s may be this far from the machine's limit.
+_LEAST_ROOM = 0.1
 _RECENT_BATCHES = 3
 
 
@@ -36,6 +38,10 @@ class TaskProgress:
     def seconds(self) -> float:
         return self.default_seconds / self.gain
 
+    @property
+    def flops_a_second(self) -> float:
+        return self.task.flops / self.seconds if self.seconds else 0.0
+
 
 class TaskScheduler(Protocol):
     def next_task(self, tasks: Sequence[TaskProgress]) -> TaskProgress:
@@ -55,11 +61,13 @@ class ExpectedGain:
     def next_task(self, tasks: Sequence[TaskProgress]) -> TaskProgress:
         batches = sum(len(task.history) for task in tasks)
         usual = sum(task.seconds_spent for task in tasks) / batches if batches else 1.0
+        fastest = max(1.0, *(task.flops_a_second for task in tasks))
 
         def saving(task: TaskProgress) -> float:
             gains = [gain for *_, gain in task.history[-_RECENT_BATCHES - 1 :]] or [task.gain]
             recent = (1 - gains[0] / gains[-1]) / _RECENT_BATCHES
-            hoped = _HOPE / (1 + (task.trials + task.earlier_trials) / 8)
+            room = max(1 - task.flops_a_second / fastest, _LEAST_ROOM)
+            hoped = _HOPE * room / (1 + (task.trials + task.earlier_trials) / 8)
             cost = (task.seconds_spent + usual) / (len(task.history) + 1)
             return task.share / task.gain * (recent + hoped) / max(cost, 1e-9)
 

@@ -25,7 +25,7 @@ def cells(progress: TaskProgress) -> list[str]:
         return known + ["-"] * (len(COLUMNS) - len(known))
     times = map(format_seconds, (progress.default_seconds, progress.seconds))
     counts = f"{progress.share:.1%}", str(progress.trials), str(progress.failures)
-    return [*known, *counts, *times, f"{task.flops / progress.seconds / 1e9:.1f}", f"{progress.gain:.2f}x"]
+    return [*known, *counts, *times, f"{progress.flops_a_second / 1e9:.1f}", f"{progress.gain:.2f}x"]
 
 
 def summary(result: TuneResult) -> list[str]:

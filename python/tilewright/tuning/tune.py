@@ -62,7 +62,7 @@ def tune(
         raise Error(f"seconds must be a positive number, not {seconds!r}")
     if not isinstance(seed, int | None):
         raise Error(f"a seed is an integer or None, not {type(seed).__name__}")
-    space = ScheduleFn(space) if callable(space) else space
+    space = ScheduleFn(space) if callable(space) and not isinstance(space, type) else space
     _expect_parts(space=space, strategy=strategy, builder=builder, runner=runner, scheduler=scheduler)
     if ray is None and runner is None and (lacking := machine.missing_features()):
         raise Error(f"can't time code for {machine.name} here: this machine lacks {', '.join(lacking)}")

@@ -1,0 +1,247 @@
+"""The tuner: its rate of trials, how near the search alone comes to the peak, and its gain on real models.
+
+    pip install -e '.[bench,tune]'
+    python benchmarks/tuning.py                  # about 25 minutes
+    python benchmarks/tuning.py peak search      # some of the parts
+
+Markdown goes to stdout, and the exit status is 1 if a figure misses one of the bars below. Kernels run on
+one thread, and the builds use every core. Run it on a quiet machine.
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+from random import Random
+
+import numpy as np
+
+import side_by_side
+import tilewright as tw
+import zoo
+from models import print_heading, print_row
+from tilewright import graph, loop, tuning
+from tilewright.backend.roofline import peak_flops
+from tilewright.cli.terminal import Parser, exit_status
+from tilewright.database.records import mean_speed
+from tilewright.targets import host_target
+from tilewright.tuning import table
+from tilewright.tuning.search.strategy import program_identity
+
+LEAST_TRIALS_A_SECOND = 3
+LEAST_SHARE_OF_PEAK = 0.85
+# Two builds of the same code differ by about this much from one run to the next.
+NOISE = 0.02
+BUDGET_TOLERANCE = 0.1
+
+PEAK_SECONDS, SEEDS, TRIALS, UNSEEN = 60, 5, 48, 64
+
+
+def layer(shape, function):
+    builder, x = graph.Builder(), graph.Var("x", graph.Tensor(shape, "float32"))
+    with builder.function("main", [x]):
+        builder.emit_func_output(function(x))
+    return builder.get()
+
+
+def weights(*shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def matmul():
+    return layer((128, 384), lambda x: x @ weights(384, 1536))
+
+
+def convolution():
+    """As a loop function, so that it is these multiplications that are timed and no cheaper algorithm's."""
+    x, w = loop.placeholder((30, 30, 128), name="x"), loop.placeholder((3, 3, 128, 128), name="w")
+    r, s, c = loop.reduce_axis(3), loop.reduce_axis(3), loop.reduce_axis(128)
+    y = loop.compute((28, 28, 128), lambda h, v, f: loop.sum(x[h + r, v + s, c] * w[r, s, c, f], [r, s, c]))
+    return loop.function([x, w], [y])
+
+
+KERNELS = {"matmul 128x1536x384": matmul, "convolution 3x3, 28x28x128": convolution}
+
+
+def search_alone(module, database, **options):
+    """The rules' spaces only: the default schedule checks results and is the clock, but is no parent."""
+    return tw.tune(module, threads=1, database=database, space=tuning.PostOrderApply(), show=False, **options)
+
+
+class Bench:
+    """Measures schedules of one task anew, apart from the run that found them."""
+
+    def __init__(self, task, builder, runner):
+        self.task, self._builder, self._runner = task, builder, runner
+        (self._default,) = self._build([None])
+
+    def _build(self, traces):
+        return self._builder.build([tuning.BuilderInput(self.task.text, t, host_target()) for t in traces])
+
+    def _run(self, built, rounds):
+        task = self.task
+        request = tuning.RunnerInput(
+            built, self._default, task.args_info, task.sizes, host_target(), 1, 0, rounds
+        )
+        return self._runner.run([request])[0].result()
+
+    def measure(self, traces, rounds):
+        return [self._run(built, rounds) for built in self._build(traces)]
+
+    def share_of_peak(self, trace):
+        """The kernel and the loop of multiply-adds take turns."""
+        (built,) = self._build([trace])
+        rounds = [(self.task.flops / self._run(built, 5).seconds[0], peak_flops()) for _ in range(11)]
+        return [
+            *map(statistics.median, zip(*rounds, strict=True)),
+            statistics.median(a / b for a, b in rounds),
+        ]
+
+
+def best_found(database):
+    """By each candidate's latest measurement."""
+    latest = {str(r.trace): r for r in tuning.Database(database).records() if r.trace is not None}
+    return max(latest.values(), key=lambda record: mean_speed(record.speeds)).trace
+
+
+def report_peak(folder, arguments):
+    print_heading("kernel", "seconds", "trials a second", "best found", "peak", "share", "over the default")
+    misses = []
+    for number, (name, make) in enumerate(KERNELS.items()):
+        result = search_alone(make(), database := folder / f"peak{number}.db", seconds=PEAK_SECONDS, seed=0)
+        (progress,) = result.tasks
+        rate, trace = (progress.trials - progress.failures) / result.seconds, best_found(database)
+        with tuning.LocalBuilder() as builder, tuning.LocalRunner() as runner:
+            bench = Bench(progress.task, builder, runner)
+            flops, peak, share = bench.share_of_peak(trace)
+            speed = bench.measure([trace], 41)[0].speed
+        rates = (f"{each / 1e9:.0f} GFLOP/s" for each in (flops, peak))
+        print_row(name, f"{result.seconds:.1f}", f"{rate:.1f}", *rates, f"{share:.0%}", f"{speed:.2f}x")
+        if make is matmul and rate < LEAST_TRIALS_A_SECOND:
+            misses.append(f"{name}: {rate:.2f} trials a second, under {LEAST_TRIALS_A_SECOND}")
+        if share < LEAST_SHARE_OF_PEAK:
+            misses.append(f"{name}: {share:.1%} of the peak, under {LEAST_SHARE_OF_PEAK:.0%}")
+    return misses
+
+
+def report_search(folder, arguments):
+    print_heading("kernel", "seed", "ReplayTrace", "EvolutionarySearch", "rank correlation")
+    misses = []
+    with tuning.LocalBuilder() as builder, tuning.LocalRunner() as runner:
+        for number, (name, make) in enumerate(KERNELS.items()):
+            module, rows = make(), []
+            bench = Bench(*tuning.extract_tasks(module, threads=1), builder, runner)
+            context, unseen = random_candidates(bench.task, UNSEEN)
+            truth = [r.speed for r in bench.measure([each.sch.trace.as_json() for each in unseen], 5)]
+            for seed in range(SEEDS):
+                model, files = tuning.XGBModel(), [folder / f"search{number}.{seed}.{k}.db" for k in (0, 1)]
+                strategies = (
+                    tuning.ReplayTrace(8, TRIALS),
+                    tuning.EvolutionarySearch(8, TRIALS, cost_model=model),
+                )
+                for strategy, file in zip(strategies, files, strict=True):
+                    parts = {"strategy": strategy, "builder": builder, "runner": runner}
+                    search_alone(module, file, seconds=600, seed=seed, **parts)
+                speeds = [result.speed for result in bench.measure(list(map(best_found, files)), 41)]
+                rows.append([*speeds, correlation_on_unseen(model, context, unseen, truth, files[1])])
+                print_row(name, seed, f"{speeds[0]:.3f}x", f"{speeds[1]:.3f}x", f"{rows[-1][2]:.2f}")
+            replayed, evolved, correlation = map(statistics.mean, zip(*rows, strict=True))
+            print_row(name, "mean", f"{replayed:.3f}x", f"{evolved:.3f}x", f"{correlation:.2f}")
+            if evolved <= replayed:
+                misses.append(f"{name}: the evolutionary search does not beat ReplayTrace")
+    print(f"\nEach is the best of {TRIALS} trials, measured again, as a multiple of the default's speed.")
+    return misses
+
+
+def random_candidates(task, count):
+    space, strategy = tuning.PostOrderApply(), tuning.ReplayTrace(count)
+    context = tuning.TuneContext(task, host_target(), space.postprocs, random=Random(1000))
+    strategy.initialize_with_tune_context(context)
+    strategy.pre_tuning(space.generate_design_space(context))
+    return context, strategy.generate_measure_candidates()
+
+
+def correlation_on_unseen(model, context, candidates, truth, database):
+    """Spearman's, between the model's scores and the speeds of random candidates that it never met."""
+    met = set()
+    for record in filter(lambda record: record.trace, tuning.Database(database).records()):
+        tw.Trace.apply_json_to_schedule(record.trace, sch := context.new_schedule())
+        met.add(program_identity(sch))
+    pairs = zip(candidates, model.predict(context, candidates), truth, strict=True)
+    columns = np.array([pair for each, *pair in pairs if program_identity(each.sch) not in met]).T
+    return np.corrcoef(columns.argsort().argsort())[0, 1]
+
+
+def report_models(folder, arguments):
+    print_heading("model", "input", "seconds", "trials", "kernels improved", "untuned", "tuned", "gain")
+    misses = []
+    for model in (zoo.fetch(name, zoo.FOLDER) for name in arguments.models):
+        module, database = tw.from_onnx(model.path, dims=model.dims), folder / f"{model.name}.db"
+        plain = tw.compile(module, threads=arguments.threads)
+        start, budget = time.monotonic(), arguments.seconds
+        options = {"dims": sample_sizes(plain, model.cases.values()), "seed": 0, "show": False}
+        result = tw.tune(module, "cpu", arguments.threads, budget, database, **options)
+        seconds = time.monotonic() - start
+        print(*table.lines(result), sep="\n", file=sys.stderr)
+        tuned = tw.compile(module, threads=arguments.threads, database=database)
+        counts = (
+            f"{seconds:.0f}",
+            result.trials,
+            f"{sum(t.gain > 1 for t in result.tasks)} of {len(result.tasks)}",
+        )
+        for case, inputs in model.cases.items():
+            timing = compare(tuned, plain, inputs)
+            times = (f"{each * 1e3:.2f} ms" for each in (timing.theirs, timing.ours))
+            print_row(model.name, case, *counts, *times, f"{timing.speed:.2f}x")
+            if timing.speed < 1 - NOISE:
+                misses.append(f"{model.name} at {case}: tuning leaves it at {timing.speed:.3f}x")
+        if seconds > budget * (1 + BUDGET_TOLERANCE):
+            misses.append(f"{model.name}: tuning took {seconds:.0f} s of a budget of {budget:g} s")
+    return misses
+
+
+def sample_sizes(executable, cases):
+    sizes = {}
+    for inputs in cases:
+        for name, array in inputs.items():
+            for dim, size in zip(executable.inputs[name].shape, array.shape, strict=True):
+                if not isinstance(dim, int):
+                    sizes.setdefault(str(dim), set()).add(size)
+    # The smallest and the largest: the sizes between them show whether the gain carries over.
+    return {name: [min(values), max(values)] for name, values in sizes.items()}
+
+
+def compare(tuned, plain, inputs):
+    results = [each(**inputs) for each in (tuned, plain)]
+    np.testing.assert_allclose(*results, atol=1e-3)
+    return side_by_side.compare(lambda: tuned(**inputs), lambda: plain(**inputs), 21)
+
+
+PARTS = {"peak": report_peak, "search": report_search, "models": report_models}
+
+
+def main():
+    parser = Parser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")
+    add("--models", nargs="+", choices=zoo.MODELS, default=["minilm", "resnet50", "distilgpt2"])
+    add("--seconds", type=float, default=300, help="for each model; default: %(default)s")
+    add("--threads", type=int, default=2, help="for the models; default: %(default)s")
+    add("--keep", type=Path, metavar="FOLDER", help="leave the databases there")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - PARTS.keys():
+        parser.error(f"there is no part {', '.join(unknown)}")
+    misses = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in arguments.parts or PARTS:
+            misses += PARTS[part](arguments.keep or Path(scratch), arguments)
+            print(flush=True)
+    for miss in misses:
+        print(f"missed: {miss}", file=sys.stderr)
+    return 1 if misses else 0
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(main))

@@ -8,6 +8,8 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SCRIPTS = [path for path in sorted(EXAMPLES.glob("*.py")) if '"__main__"' in path.read_text("utf-8")]
+# This one downloads a model, and test_decoding.py runs it.
+SCRIPTS = [path for path in SCRIPTS if path.name != "generate.py"]
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.name)

@@ -9,6 +9,7 @@ from tilewright.backend.units import Progress, reporting
 from tilewright.database.apply import apply_database
 from tilewright.database.records import RecordStore
 from tilewright.database.sqlite import PathLike, open_database
+from tilewright.backend.weight_block import gather_weights
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import error_at, errors_at
 from tilewright.dialects.functions import (
@@ -57,6 +58,7 @@ def compile(
     with mlir_context(), reporting(progress):
         module = lower(module, machine, weights)
         lookups = None if store is None else apply_database(module, store, machine, count)
+        gather_weights(module)
         executable = build(module, machine, threads and count)
     executable.tuning = lookups
     return executable

@@ -172,10 +172,27 @@ def substitute(value: Dim, replacements: Mapping[Expr, Dim]) -> Dim:
 
 def evaluate(value: Dim, sizes: Mapping[str, int]) -> int:
     """The value of an expression of symbols alone, all of which `sizes` gives."""
-    result = substitute(value, {Atom("symbol", name=name).expr: size for name, size in sizes.items()})
-    if not isinstance(result, int):
-        raise KeyError(f"no size for a symbol of {result}")
-    return result
+    if isinstance(value, int):
+        return value
+    # Not by `substitute`, which is several times slower: a call with inputs of new sizes waits for this.
+    total = 0
+    for monomial, term in value.terms:
+        for atom in monomial:
+            term *= _evaluate_atom(atom, sizes)
+        total += term
+    return total
+
+
+def _evaluate_atom(atom: Atom, sizes: Mapping[str, int]) -> int:
+    if atom.kind == "symbol" and atom.name in sizes:
+        return sizes[atom.name]
+    if atom.is_leaf:
+        raise KeyError(f"no size for {atom}")
+    operands = [evaluate(each, sizes) for each in atom.args]
+    if atom.kind in ("min", "max"):
+        return min(operands) if atom.kind == "min" else max(operands)
+    a, b = operands
+    return a // (b or 1) if atom.kind == "//" else a % (b or 1)
 
 
 def upper_bound(value: Dim, variables: Collection[Atom]) -> Dim | None:

@@ -6,6 +6,7 @@ from typing import Any
 from mlir import ir
 
 from tilewright.backend.kernels import text_as
+from tilewright.backend.tracing import count_before_scheduling
 from tilewright.database.records import RecordStore, make_key, target_key
 from tilewright.dialects.loop.analysis import kernel_symbols
 from tilewright.dialects.loop.ops import has_blocks
@@ -42,6 +43,7 @@ def apply_database(module: Module, database: RecordStore, target: Target, thread
         has_records = True
         try:
             if record.trace is not None:
+                count_before_scheduling(kernel)
                 _replace(kernel, scheduled(text, record.trace))
             hits.append(name)
         except Error as error:

@@ -9,6 +9,7 @@ OPTIMIZE = (
     "graph-cse",
     "recognize",
     "select-implementations",
+    "winograd",
     "choose-layouts",
     "sink-views",
     "graph-cse",
@@ -59,6 +60,7 @@ OPT_LEVELS = {
     "fold-constants": 1,
     "graph-dce": 1,
     "recognize": 2,
+    "winograd": 2,
     "choose-layouts": 2,
     "sink-views": 2,
 }

@@ -10,13 +10,13 @@ from mlir import ir
 
 from tilewright.dialects.attributes import DIMS
 from tilewright.errors import Error
-from tilewright.tensor_type import DTYPES, TensorType
+from tilewright.tensor_type import NARROW, NARROW_FLOATS, STORED, TensorType
 
 _MAX_RANK = 64  # As in numpy, which holds the inputs and results.
 _SPELLINGS = {
     dtype: dtype.replace("float", "f").replace("uint", "ui").replace("int", "i").replace("bool", "i1")
-    for dtype in DTYPES
-}
+    for dtype in STORED
+} | {dtype: "f" + dtype.removeprefix("float").replace("_", "").upper() for dtype in NARROW_FLOATS}
 _DTYPES = {spelling: dtype for dtype, spelling in _SPELLINGS.items()}
 
 
@@ -30,7 +30,10 @@ def scalar_type(dtype: str) -> ir.Type:
     """The type that arith computes on. It has no sign: the ops carry that.
 
     A bfloat16 is its bits. LLVM turns even a choice between two into calls that few C libraries have.
+    So is a narrow type.
     """
+    if dtype in NARROW:
+        return element_type("int8")
     return element_type("int16" if dtype == "bfloat16" else dtype.removeprefix("u"))
 
 

@@ -8,7 +8,7 @@ from tilewright.dialects.graph.declare import GraphOp, Kind, declare, expect, ex
 from tilewright.dialects.loop.scalar import Scalar, apply, constant, reinterpreted, select
 from tilewright.dialects.loop.tensors import Tensor, compute
 from tilewright.symbolic import Dim, Shape, format_shape
-from tilewright.tensor_type import DTYPES, FLOATS, INTEGERS, NUMBERS, UNSIGNED, check_dtype, itemsize
+from tilewright.tensor_type import DTYPES, FLOATS, INTEGERS, NUMBERS, STORED, UNSIGNED, check_dtype, itemsize
 
 BOOL = ("bool",)
 
@@ -171,7 +171,7 @@ def ewise_fma(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
 @declare(Kind.ELEMENTWISE, widens=False)
 def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     expect(condition.dtype == "bool", f"where needs a bool condition, not {condition.dtype}")
-    expect_dtype("where", DTYPES, a, b)
+    expect_dtype("where", STORED, a, b)
     return _map("where", select, condition, a, b)
 
 

@@ -16,7 +16,7 @@ from tilewright.dialects.loop.analysis import flat_index
 from tilewright.dialects.loop.scalar import Scalar, as_scalar, guarded
 from tilewright.dialects.loop.tensors import Tensor, compute
 from tilewright.symbolic import Dim, Shape, format_shape
-from tilewright.tensor_type import DTYPES
+from tilewright.tensor_type import STORED
 
 
 def with_axis(values: Shape, axis: int, value: Dim) -> Shape:
@@ -99,7 +99,7 @@ def strided_slice(x: Tensor, *, starts: Sizes, sizes: Sizes, steps: Ints) -> Ten
 @declare(Kind.INJECTIVE)
 def concat(a: Tensor, b: Tensor, *, axis: Int) -> Tensor:
     """Two operands, since all values of an IRDL variadic must have one type. See `ops.concatenate`."""
-    expect_dtype("concat", DTYPES, a, b)
+    expect_dtype("concat", STORED, a, b)
     expect_axes(a, axis)
     problem = f"can't join {format_shape(a.shape)} and {format_shape(b.shape)} along axis {axis}"
     expect(a.rank == b.rank, problem)
@@ -122,7 +122,7 @@ def read_padded(x: Tensor, indices: Shape, fill: Scalar) -> Scalar:
 @declare(Kind.INJECTIVE)
 def pad(x: Tensor, value: Tensor, *, before: Sizes, after: Sizes) -> Tensor:
     """Surround with a scalar `value`. A negative amount crops."""
-    expect_dtype("pad", DTYPES, x, value)
+    expect_dtype("pad", STORED, x, value)
     expect(value.rank == 0, f"pad needs a scalar value, not {value.type}")
     expect(len(before) == len(after) == x.rank, f"pad needs {x.rank} amounts before and after")
     shape = [sum(parts) for parts in zip(before, x.shape, after, strict=True)]

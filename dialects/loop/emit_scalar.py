@@ -10,6 +10,7 @@ from mlir.dialects import arith, scf
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import STRING
 from tilewright.dialects.indices import IndexEmitter
+from tilewright.dialects.loop import narrow
 from tilewright.dialects.loop.arithmetic import emit_bitcast, emit_cast, emit_operation
 from tilewright.dialects.loop.scalar import Scalar
 from tilewright.dialects.loop.tensors import Tensor
@@ -17,6 +18,7 @@ from tilewright.dialects.types import scalar_type
 from tilewright.dialects.walk import body, constant, create, operations
 from tilewright.errors import Error
 from tilewright.symbolic import Atom, Expr
+from tilewright.tensor_type import NARROW
 
 
 def emit_symbol(name: str) -> ir.Value:
@@ -107,6 +109,8 @@ class ScalarEmitter:
             case "out_of_range", (index, extent):
                 create("loop.out_of_range", None, [self.index(index), self.index(extent)])
                 return constant(result, 0)
+            case "cast", (value,) if value.dtype in NARROW or node.dtype in NARROW:
+                return self(narrow.converted(value, node.dtype))
             case "if", (condition, *cases):
                 return self._branch(self(condition), cases, result)
         operands = [self(argument) for argument in node.args]

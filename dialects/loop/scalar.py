@@ -12,7 +12,7 @@ import numpy as np
 from tilewright import symbolic as sym
 from tilewright.errors import Error
 from tilewright.symbolic import Dim, Expr
-from tilewright.tensor_type import FLOATS, HALVES, INTEGERS, check_dtype
+from tilewright.tensor_type import FLOATS, HALVES, INTEGERS, NARROW, check_dtype
 
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
@@ -124,7 +124,7 @@ def constant(value: float, dtype: str) -> Scalar:
         float(value).is_integer() and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
     ):
         raise Error(f"{value} is not a value of {dtype}; convert the other operand with astype")
-    if dtype in HALVES:
+    if dtype in HALVES or dtype in NARROW:
         return constant(value, "float64").astype(dtype)
     return Scalar("constant", (value,), dtype)
 
@@ -173,6 +173,8 @@ def apply(name: str, *values: ScalarLike) -> Scalar:
         values = tuple(v.astype("int64") if _is_narrow_integer(v) else v for v in values)
     operands = _unify(values)
     dtype = operands[0].dtype
+    if dtype in NARROW:
+        raise Error(f"{dtype} has no arithmetic: convert it with astype first")
     if dtype in HALVES:
         wide = apply(name, *(operand.astype("float32") for operand in operands))
         return wide if name in COMPARISONS else wide.astype(dtype)

@@ -12,7 +12,7 @@ from tilewright.dialects.loop import scalar
 from tilewright.dialects.loop.scalar import Scalar, ScalarLike
 from tilewright.errors import Error
 from tilewright.symbolic import Dim, Expr, Shape
-from tilewright.tensor_type import HALVES, INTEGERS, TensorType
+from tilewright.tensor_type import HALVES, INTEGERS, NARROW, TensorType
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +151,7 @@ def reducer(
         if len(set(axes)) != len(axes):
             raise Error("a reduction can't run along one axis twice")
         value = scalar.as_scalar(source)
-        if value.dtype in HALVES:
+        if value.dtype in HALVES or value.dtype in NARROW:
             raise Error(f'a reduction can\'t accumulate in {value.dtype}: convert with astype("float32")')
         if any(each.args == (0,) for each in axes):
             return identity(value.dtype)

@@ -18,14 +18,22 @@ UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 INTEGERS = SIGNED + UNSIGNED
 NUMBERS = FLOATS + INTEGERS
 DTYPES = (*NUMBERS, "bool")
+# These take a byte each, as in ml_dtypes. They can be moved and cast, but have no arithmetic.
+NARROW_FLOATS = (
+    *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"),
+    *("float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"),
+)
+NARROW_INTEGERS = ("int4", "uint4", "int2", "uint2")
+NARROW = NARROW_FLOATS + NARROW_INTEGERS
+STORED = DTYPES + NARROW
 
 # Far below 2**63, so that sums of sizes and offsets can't overflow.
 MAX_BYTES = 2**48
 
 
 def check_dtype(dtype: str) -> str:
-    if dtype not in DTYPES:
-        raise Error(f"the element type {dtype} is not supported; these are: {', '.join(DTYPES)}")
+    if dtype not in STORED:
+        raise Error(f"the element type {dtype} is not supported; these are: {', '.join(STORED)}")
     return dtype
 
 

@@ -158,14 +158,16 @@ def _pad_from_inside(x: Value, axis: int, before: Dim, after: Dim, mode: str) ->
     extent = x.shape[axis] - start - sym.maximum(-after, 0)
     before, after = sym.maximum(before, 0), sym.maximum(after, 0)
     require_at_most(sym.minimum(before + after, 1), extent, f'can\'t pad an empty axis in the mode "{mode}"')
-    index = positions(before + extent + after) - before
+    return take(x, index_inside(positions(before + extent + after) - before, extent, mode) + start, axis)
+
+
+def index_inside(index: Value, extent: Dim, mode: str) -> Value:
+    """Which element of an axis a mode of `padded` puts at any index."""
     if mode == "edge":
-        index = clip(index, 0, extent - 1)
-    elif mode == "wrap":
-        index = apply(elementwise.remainder, index, extent)
-    else:
-        repeats = int(mode == "symmetric")
-        period = sym.maximum(2 * (extent - 1 + repeats), 1)
-        phase = apply(elementwise.remainder, index, period)
-        index = apply(elementwise.minimum, phase, scalar(period - repeats, "int64") - phase)
-    return take(x, index + start, axis)
+        return clip(index, 0, extent - 1)
+    if mode == "wrap":
+        return apply(elementwise.remainder, index, extent)
+    repeats = int(mode == "symmetric")
+    period = sym.maximum(2 * (extent - 1 + repeats), 1)
+    phase = apply(elementwise.remainder, index, period)
+    return apply(elementwise.minimum, phase, scalar(period - repeats, "int64") - phase)

@@ -7,7 +7,7 @@ from tilewright.backend.evaluate import evaluate_constants, is_constant
 from tilewright.dialects.diagnostics import LocatedError
 from tilewright.dialects.graph import constants
 from tilewright.dialects.module import Module
-from tilewright.dialects.walk import producer
+from tilewright.dialects.walk import nested, producer
 from tilewright.dialects.weights import Array
 from tilewright.frontends.values import Value, as_elements, fold
 
@@ -43,8 +43,11 @@ def arguments_behind(value: ir.Value) -> list[int]:
     while pending:
         value = pending.pop()
         if (op := producer(value)) is None:
-            positions.append(ir.BlockArgument(value).arg_number)
-        else:
-            pending += set(op.operands) - seen
-            seen.update(op.operands)
+            argument = ir.BlockArgument(value)
+            if (op := argument.owner.owner.operation).name == "func.func":
+                positions.append(argument.arg_number)
+                continue
+        sources = {operand for inner in nested(op) for operand in inner.operands}
+        pending += sources - seen
+        seen |= sources
     return sorted(positions)

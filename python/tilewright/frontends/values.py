@@ -17,7 +17,7 @@ from tilewright.dialects.types import type_of
 from tilewright.dialects.weights import Array
 from tilewright.frontends.folding import RULES, is_beyond_any_size
 from tilewright.symbolic import Dim, Expr
-from tilewright.tensor_type import FLOATS, TensorType
+from tilewright.tensor_type import FLOATS, NARROW, TensorType
 
 # Enough for the pads of any real tensor. Anything larger is data, not a shape.
 _FOLDED_ELEMENTS = 32
@@ -104,6 +104,8 @@ def as_elements(array: Array) -> Array:
 def scalar(number: Expr | float, dtype: str) -> Value:
     if isinstance(number, Expr):
         return from_sizes([number]).reshape(()).astype(dtype)
+    if dtype in NARROW:
+        return scalar(number, "float32").astype(dtype)
     if dtype in FLOATS:
         return from_ir(constants.scalar(number, dtype))
     expect(number % 1 == 0 and _wrap(int(number), dtype) == number, f"{number} is not a value of {dtype}")
@@ -117,7 +119,9 @@ def apply(op: GraphOp, *operands: Operand, **attributes: Any) -> Value:
     plain = {key: tuple(v) if isinstance(v, list | range) else v for key, v in attributes.items()}
     call = Call(op, values, plain)
     tensor, _ = op.infer([value.type for value in values], plain)
-    foldable = op in RULES and _is_small(tensor) and not any(value.dtype in FLOATS for value in values)
+    foldable = (
+        op in RULES and _is_small(tensor) and not any(value.dtype in FLOATS + NARROW for value in values)
+    )
     if foldable and (elements := fold(call, tensor)) is not None:
         return Value(tensor, elements=elements)
     result = Value(tensor, op(*(value.mlir for value in values), **plain))
@@ -147,7 +151,7 @@ def fold(call: Call, result: TensorType) -> Array | None:
 
 
 def _is_small(tensor: TensorType) -> bool:
-    if not tensor.is_static or tensor.rank > _FOLDED_ELEMENTS:
+    if not tensor.is_static or tensor.rank > _FOLDED_ELEMENTS or tensor.dtype in NARROW:
         return False
     return max(sym.interval(size)[1] for size in (tensor.size, *tensor.shape)) <= _FOLDED_ELEMENTS
 

@@ -1,61 +1,125 @@
 """The types of a model's inputs, and the symbols in them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from numbers import Integral
+from typing import TypeAlias
 
-from onnx import TensorShapeProto, ValueInfoProto
+from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
 from tilewright.dialects.functions import fresh_name
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
+from tilewright.frontends.containers import ANY, Form, ListForm, MaybeForm
 from tilewright.frontends.onnx.tensors import dtype_of
 from tilewright.symbolic import Dim, symbol, symbol_name
 from tilewright.tensor_type import MAX_BYTES, TensorType
 
+# By the name of an input. For a sequence or an optional value, it is the shape of the tensors inside.
+Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
+_Dimensions: TypeAlias = Sequence[TensorShapeProto.Dimension]
 # What exporters write for a size that has no name. Two of these need not be equal.
 _ANONYMOUS = ("", "?", "-1", "None")
 
 
-def input_types(inputs: Sequence[ValueInfoProto], dims: Mapping[str, int]) -> dict[str, TensorType]:
+def input_forms(inputs: Sequence[ValueInfoProto], dims: Mapping[str, int], shapes: Shapes) -> dict[str, Form]:
     """`dims` fixes symbols, by the model's names for them or by ours."""
-    symbols = _named_symbols(inputs)
-    shapes: dict[str, list[int | str]] = {}
-    for value in inputs:
-        expect(value.name not in shapes, f'two inputs are named "{value.name}"')
-        shapes[value.name] = [
-            _size(dim, f"{value.name}_dim{axis}", symbols) for axis, dim in enumerate(_dimensions(value))
-        ]
+    names = [value.name for value in inputs]
+    expect(isinstance(shapes, Mapping), "shapes must map the names of inputs to tuples of sizes")
+    for name in shapes:
+        expect(name in names, f'shapes names "{name}", but the inputs are {", ".join(names) or "none"}')
+    declared = {value.name: _dimensions(value, shapes) for value in inputs}
+    for name in names:
+        expect(names.count(name) == 1, f'two inputs are named "{name}"')
+    plain = {value.name: declared[value.name] for value in inputs if value.type.HasField("tensor_type")}
+    symbols = _named_symbols([dim.dim_param for shape in plain.values() for dim in shape])
+    sizes = {
+        name: [_size(dim, f"{name}_dim{axis}", symbols) for axis, dim in enumerate(shape)]
+        for name, shape in plain.items()
+    }
     fixed = _fixed_sizes(dims, symbols)
 
     def resolve(size: int | str) -> Dim:
         return size if isinstance(size, int) else fixed.get(size, symbol(size))
 
-    types = {}
+    forms = {}
     for value in inputs:
         try:
-            dtype = dtype_of(value.type.tensor_type.elem_type)
-            types[value.name] = TensorType(tuple(map(resolve, shapes[value.name])), dtype)
+            shape = map(resolve, sizes[value.name]) if value.name in plain else _loose(declared[value.name])
+            forms[value.name] = form_from(value.type, tuple(shape))
         except Error as error:
             raise Error(f'input "{value.name}": {error}') from None
-    return types
+    return forms
 
 
-def _dimensions(value: ValueInfoProto) -> Sequence[TensorShapeProto.Dimension]:
-    kind = (value.type.WhichOneof("value") or "untyped value").removesuffix("_type")
-    expect(kind == "tensor", f'input "{value.name}": only tensors are supported, not {kind}s')
-    tensor = value.type.tensor_type
-    expect(tensor.HasField("shape"), f'input "{value.name}" has no shape: the model must give its rank')
+def innermost(kind: TypeProto) -> TypeProto.Tensor:
+    """The tensor inside any sequence and optional value."""
+    while (field := kind.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        kind = getattr(kind, field).elem_type
+    noun = (field or "untyped value").removesuffix("_type")
+    expect(noun == "tensor", f"only tensors, sequences and optional values are supported, not {noun}s")
+    return kind.tensor_type
+
+
+def declared_rank(kind: TypeProto) -> int | None:
+    """It refuses a type that no input can have."""
+    dtype_of((tensor := innermost(kind)).elem_type)
+    return len(tensor.shape.dim) if tensor.HasField("shape") else None
+
+
+def form_from(kind: TypeProto, shape: tuple[Dim, ...] | None = None) -> Form:
+    tensor = innermost(kind)
+    if shape is None and tensor.HasField("shape"):
+        shape = _loose(tensor.shape.dim)
+    is_optional = kind.HasField("optional_type")
+    kind, dtype = kind.optional_type.elem_type if is_optional else kind, dtype_of(tensor.elem_type)
+    is_list = kind.HasField("sequence_type")
+    item = kind.sequence_type.elem_type if is_list else kind
+    expect(item.HasField("tensor_type"), "a sequence can only hold tensors, and an optional value no other")
+    form = ListForm(dtype, shape) if is_list else TensorType(shape or (), dtype)
+    return MaybeForm(form) if is_optional else form
+
+
+def _loose(shape: _Dimensions) -> tuple[Dim, ...]:
+    """The tensors in a sequence may differ in any size that is not a number."""
+    return tuple(dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else ANY for dim in shape)
+
+
+def _dimensions(value: ValueInfoProto, shapes: Shapes) -> _Dimensions:
+    try:
+        tensor = innermost(value.type)
+    except Error as error:
+        raise Error(f'input "{value.name}": {error}') from None
+    if value.name in shapes:
+        given = shapes[value.name]
+        expect(isinstance(given, tuple | list), f'the shape of "{value.name}" must be a tuple, not {given!r}')
+        return [_dimension(value.name, size) for size in given]
+    advice = f'give its rank, as in shapes={{"{value.name}": ("batch", 3)}}'
+    expect(tensor.HasField("shape"), f'input "{value.name}" has no shape: {advice}')
     return list(tensor.shape.dim)
 
 
-def _named_symbols(inputs: Sequence[ValueInfoProto]) -> dict[str, str]:
+def _dimension(name: str, size: object) -> TensorShapeProto.Dimension:
+    if size is None or isinstance(size, str):
+        return TensorShapeProto.Dimension(dim_param=size or "")
+    if not isinstance(size, Integral) or not -1 <= int(size) <= MAX_BYTES:
+        raise Error(f'a size of "{name}" must be an integer up to 2**48, a name or None, not {size!r}')
+    return TensorShapeProto.Dimension(dim_value=int(size))
+
+
+def _named_symbols(names: Sequence[str]) -> dict[str, str]:
     """Our name for each of the model's. A name that needs no change keeps it."""
-    names = [dim.dim_param for value in inputs for dim in _dimensions(value)]
     symbols: dict[str, str] = {}
     for name in sorted(names, key=lambda name: symbol_name(name) != name):
         if name not in _ANONYMOUS and name not in symbols:
-            symbols[name] = fresh_name(symbol_name(name), symbols.values())
+            symbols[name] = fresh_name(_own_name(name), symbols.values())
     return symbols
+
+
+def _own_name(name: str) -> str:
+    """The compiler keeps "_", "_s0", "_s1" and so on for the sizes that it names."""
+    name = symbol_name(name)
+    return f"n{name}" if re.fullmatch(r"_(s\d+)?", name) else name
 
 
 def _size(dim: TensorShapeProto.Dimension, stem: str, symbols: dict[str, str]) -> int | str:
@@ -64,7 +128,7 @@ def _size(dim: TensorShapeProto.Dimension, stem: str, symbols: dict[str, str]) -
         return int(dim.dim_value)
     if dim.dim_param in symbols:
         return symbols[dim.dim_param]
-    name = fresh_name(symbol_name(stem), symbols.values())
+    name = fresh_name(_own_name(stem), symbols.values())
     symbols[name] = name
     return name
 

@@ -1,13 +1,13 @@
 """Reading a model from a file or from bytes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
-from onnx import GraphProto, ModelProto
+from onnx import GraphProto, ModelProto, NodeProto
 
 from tilewright.dialects.diagnostics import LocatedError
 from tilewright.errors import Error
@@ -42,7 +42,7 @@ def load(model: ModelLike) -> Source:
     if not source.proto.HasField("graph"):
         raise LocatedError(source.name, "not an ONNX model, or a damaged one: it has no graph")
     # Protobuf hands back bytes for a string that is not UTF-8.
-    if not all(isinstance(name, str) for name in _names(source.proto.graph)):
+    if not all(isinstance(name, str) for name in _model_names(source.proto)):
         raise LocatedError(source.name, "the model is damaged: a name in it is not UTF-8 text")
     return source
 
@@ -72,10 +72,24 @@ def _parse(data: bytes, name: str) -> ModelProto:
     return model
 
 
+def _model_names(model: ModelProto) -> Iterator[str | bytes]:
+    yield from _names(model.graph)
+    yield from (entry.domain for entry in model.opset_import)
+    for function in model.functions:
+        yield from (function.name, function.domain, *function.input, *function.output)
+        yield from _node_names(function.node)
+
+
 def _names(graph: GraphProto) -> Iterator[str | bytes]:
     for value in *graph.input, *graph.output:
         yield value.name
         yield from (dim.dim_param for dim in value.type.tensor_type.shape.dim)
-    for node in graph.node:
+    yield from _node_names(graph.node)
+
+
+def _node_names(nodes: Sequence[NodeProto]) -> Iterator[str | bytes]:
+    for node in nodes:
         yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
-        yield from (attribute.name for attribute in node.attribute)
+        for attribute in node.attribute:
+            yield attribute.name
+            yield from _names(attribute.g) if attribute.HasField("g") else ()

@@ -5,33 +5,45 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 from onnx import AttributeProto, NodeProto, TensorProto, defs, helper
 
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
-from tilewright.frontends.values import Value
-from tilewright.tensor_type import DTYPES
+from tilewright.frontends.containers import FixedList, Held, ListForm, Maybe, MaybeForm, form_of
+from tilewright.frontends.onnx.tensors import DTYPE_CODES
+from tilewright.tensor_type import FLOATS, INTEGERS, STORED, TensorType
 
 OLDEST_OPSET = 7
 # A later version of an op may mean something that its converter doesn't know.
 NEWEST_OPSET = 29
 
+_KINDS = {"": "{}", "a sequence of ": "seq({})", "an optional ": "optional({})"}
+_KINDS["an optional sequence of "] = "optional(seq({}))"
 _SPELLINGS = {
-    dtype: f"tensor({TensorProto.DataType.Name(helper.np_dtype_to_tensor_dtype(np.dtype(dtype))).lower()})"
-    for dtype in DTYPES
+    kind + dtype: pattern.format(f"tensor({TensorProto.DataType.Name(code).lower()})")
+    for kind, pattern in _KINDS.items()
+    for code, dtype in DTYPE_CODES.items()
+}
+_ATTRIBUTE_TYPES = {
+    int: AttributeProto.INT,
+    float: AttributeProto.FLOAT,
+    bytes: AttributeProto.STRING,
+    list[int]: AttributeProto.INTS,
+    list[float]: AttributeProto.FLOATS,
 }
 
 
 @dataclass(frozen=True)
 class Parameter:
+    """Inputs that share a `type_variable` have one type. It is empty where they need not."""
+
     name: str
     optional: bool
-    dtypes: tuple[str, ...]
+    types: tuple[str, ...]
     type_variable: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Schema:
     """What is needed of `onnx.defs.OpSchema`, whose every access copies from C++."""
 
@@ -48,12 +60,43 @@ class Schema:
         return self.inputs[min(position, len(self.inputs) - 1)]
 
 
-@lru_cache(maxsize=1 << 10)
-def find_schema(op: str, opset: int) -> Schema:
+def written_schema(op: str, inputs: str, outputs: int = 1, /, **attributes: Any) -> Schema:
+    """For an op that the onnx package doesn't describe.
+
+    `inputs` are names, and an optional one ends in "?". Those that start with "*" are floats, of one type,
+    and those with "#" are integers. An attribute is given by its default, or else by its type.
+    """
+    kinds = {"*": (FLOATS, "T"), "#": (INTEGERS, "")}
+    parameters = tuple(
+        Parameter(word.strip("*#?"), word.endswith("?"), *kinds.get(word[0], (STORED, "")))
+        for word in inputs.split()
+    )
+    defaults = {name: value for name, value in attributes.items() if isinstance(value, int | float | bytes)}
+    types = {name: _ATTRIBUTE_TYPES[type(v) if name in defaults else v] for name, v in attributes.items()}
+    counts = range(max(k + 1 for k, each in enumerate(parameters) if not each.optional), len(parameters) + 1)
+    return Schema(op, 1, parameters, counts, range(1, outputs + 1), types, (), defaults)
+
+
+def _published(op: str, domain: str, opset: int) -> Any:
     try:
-        schema: Any = defs.get_schema(op, opset)
+        return defs.get_schema(op, min(opset, 1 << 30), domain) if opset > 0 else None
     except defs.SchemaError:
-        raise Error(f"{op} is not part of opset {opset}, which the model declares") from None
+        return None
+
+
+@lru_cache(maxsize=1 << 10)
+def find_schema(op: str, domain: str, opset: int | None, written: Schema | None = None) -> Schema:
+    schema = _published(op, domain, opset or 0)
+    if schema is None and written is not None:
+        return written
+    expect(
+        opset is not None,
+        f"the model declares no opset of {domain or 'ONNX'}: it may be damaged or cut short",
+    )
+    expect(schema is not None, f"{op} is not part of opset {opset}, which the model declares")
+    if not domain and (opset or 0) < OLDEST_OPSET:
+        is_unchanged = schema.since_version == _published(op, domain, OLDEST_OPSET).since_version
+        expect(is_unchanged, f"opset {opset} is too old: convert the model to {OLDEST_OPSET} or later")
     version, attributes = schema.since_version, schema.attributes
     expect(version <= NEWEST_OPSET, f"{op} of opset {version} is too new: export at {NEWEST_OPSET} or lower")
     return Schema(
@@ -73,12 +116,24 @@ def find_schema(op: str, opset: int) -> Schema:
 
 
 def _parameter(formal: Any) -> Parameter:
-    dtypes = tuple(dtype for dtype in DTYPES if _SPELLINGS[dtype] in formal.types)
+    allowed = formal.types
+    types = tuple(name for name, spelling in _SPELLINGS.items() if spelling in allowed)
     optional = formal.option == defs.OpSchema.FormalParameterOption.Optional
-    return Parameter(formal.name, optional, dtypes, formal.type_str)
+    return Parameter(formal.name, optional, types, formal.type_str if formal.is_homogeneous else "")
 
 
-def check_node(proto: NodeProto, schema: Schema, inputs: Sequence[Value | None]) -> None:
+def _type_name(value: Held) -> str:
+    if isinstance(value, FixedList):
+        return f"a sequence of {value.dtype}"
+    form = form_of(value)
+    inner = form.inner if isinstance(form, MaybeForm) else form
+    assert isinstance(inner, TensorType | ListForm)
+    if isinstance(value, Maybe):
+        return f"an optional {'sequence of ' * isinstance(inner, ListForm)}{inner.dtype}"
+    return "a sequence of " * isinstance(inner, ListForm) + inner.dtype
+
+
+def check_node(proto: NodeProto, schema: Schema, inputs: Sequence[Held | None]) -> None:
     _check_count(schema.op, "input", len(inputs), schema.input_counts)
     _check_count(schema.op, "output", len(proto.output), schema.output_counts)
     _check_inputs(schema, inputs)
@@ -94,7 +149,7 @@ def _check_count(op: str, noun: str, found: int, allowed: range) -> None:
         )
 
 
-def _check_inputs(schema: Schema, inputs: Sequence[Value | None]) -> None:
+def _check_inputs(schema: Schema, inputs: Sequence[Held | None]) -> None:
     bound: dict[str, str] = {}
     for position, value in enumerate(inputs):
         formal = schema.parameter(position)
@@ -102,11 +157,10 @@ def _check_inputs(schema: Schema, inputs: Sequence[Value | None]) -> None:
         if value is None:
             expect(formal.optional, f"{place} is missing")
             continue
-        expect(
-            value.dtype in formal.dtypes, f"{place} must be {' or '.join(formal.dtypes)}, not {value.dtype}"
-        )
-        earlier = bound.setdefault(formal.type_variable, value.dtype)
-        expect(earlier == value.dtype, f"{schema.op} needs one element type, not {earlier} and {value.dtype}")
+        found = _type_name(value)
+        expect(found in formal.types, f"{place} must be {' or '.join(formal.types)}, not {found}")
+        earlier = bound.setdefault(formal.type_variable, found) if formal.type_variable else found
+        expect(earlier == found, f"{schema.op} needs one element type, not {earlier} and {found}")
 
 
 def _check_attributes(schema: Schema, attributes: Sequence[AttributeProto]) -> None:

@@ -2,17 +2,17 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from onnx import ModelProto, NodeProto, defs
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, defs
 
 from tilewright.dialects.diagnostics import error_at, node_location
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
+from tilewright.frontends.onnx.functions import EXPANDED
 from tilewright.frontends.onnx.ops import CONVERTERS
-from tilewright.frontends.onnx.schemas import OLDEST_OPSET
 
-_STANDARD_DOMAINS = ("", "ai.onnx")
+SUPPORTED = sorted([*CONVERTERS, *EXPANDED])
 _NODES_LISTED = 3
 
 
@@ -20,21 +20,69 @@ def node_name(node: NodeProto, position: int) -> str:
     return str(node.name or f"{node.op_type}_{position}")
 
 
-def opset_of(model: ModelProto) -> int:
-    versions = [int(entry.version) for entry in model.opset_import if entry.domain in _STANDARD_DOMAINS]
-    expect(bool(versions), "the model declares no ONNX opset: it may be damaged or cut short")
-    opset, newest = max(versions), defs.onnx_opset_version()
-    expect(opset >= OLDEST_OPSET, f"opset {opset} is too old: convert the model to {OLDEST_OPSET} or later")
+def domain_of(node: NodeProto | FunctionProto) -> str:
+    return "" if node.domain == "ai.onnx" else str(node.domain)
+
+
+def op_name(node: NodeProto) -> str:
+    return f"{node.domain}.{node.op_type}" if domain_of(node) else str(node.op_type)
+
+
+def callee(node: NodeProto) -> tuple[str, str]:
+    return op_name(node), node.overload
+
+
+def functions_of(model: ModelProto) -> dict[tuple[str, str], FunctionProto]:
+    return {(f"{f.domain}.{f.name}" if domain_of(f) else f.name, f.overload): f for f in model.functions}
+
+
+def opsets_of(owner: ModelProto | FunctionProto) -> dict[str, int]:
+    versions = sorted((int(entry.version), str(entry.domain)) for entry in owner.opset_import)
+    opsets = {"" if domain == "ai.onnx" else domain: version for version, domain in versions}
+    is_model, newest = isinstance(owner, ModelProto), defs.onnx_opset_version()
+    expect(bool(opsets) or not is_model, "the model declares no ONNX opset: it may be damaged or cut short")
+    opset = opsets.get("", newest)
     expect(opset <= newest, f"opset {opset} is too new for the installed onnx package, which knows {newest}")
-    return opset
+    return opsets
 
 
-def refuse_unsupported(nodes: Sequence[NodeProto]) -> None:
-    users = defaultdict(list)
-    for position, node in enumerate(nodes):
-        op = node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
-        if op not in CONVERTERS:
-            users[op].append(node_name(node, position))
+def subgraphs(node: NodeProto) -> list[GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def outer_names(graph: GraphProto) -> list[str]:
+    """What a subgraph reads from around it."""
+    own = {each.name for each in (*graph.input, *graph.initializer)}
+    own.update(tensor.values.name for tensor in graph.sparse_initializer)
+    own.update(name for node in graph.node for name in node.output)
+    read = [name for node in graph.node for name in (*node.input, *captured_names(node))]
+    return [
+        name for name in dict.fromkeys([*read, *(v.name for v in graph.output)]) if name and name not in own
+    ]
+
+
+def captured_names(node: NodeProto) -> list[str]:
+    return [name for graph in subgraphs(node) for name in outer_names(graph)]
+
+
+def refuse_unsupported(model: ModelProto, converted: Collection[str]) -> None:
+    """Only the functions that are called count."""
+    users, functions, known = defaultdict(list), functions_of(model), {*SUPPORTED, *converted}
+    pending, seen = [("", model.graph.node)], set()
+
+    def named(prefix: str, nodes: Sequence[NodeProto]) -> Iterator[tuple[str, NodeProto]]:
+        return ((prefix + node_name(node, position), node) for position, node in enumerate(nodes))
+
+    while pending:
+        for name, node in named(*pending.pop(0)):
+            pending += [(f"{name}/", graph.node) for graph in subgraphs(node)]
+            if op_name(node) in known or callee(node) in seen:
+                continue
+            if callee(node) in functions:
+                seen.add(callee(node))
+                pending.append((f"{name}/", functions[callee(node)].node))
+            else:
+                users[op_name(node)].append(name)
     if users:
         lines = [f"\n  {op}: {_abridged(names)}" for op, names in sorted(users.items())]
         raise Error(f"the model uses ops that are not supported:{''.join(lines)}")
@@ -61,7 +109,7 @@ def execution_order(nodes: Sequence[NodeProto], given: Collection[str], source: 
 
     readers, waiting = defaultdict(list), [0] * len(nodes)
     for position, node in enumerate(nodes):
-        for name in filter(None, node.input):
+        for name in filter(None, [*node.input, *captured_names(node)]):
             if name in producers:
                 readers[producers[name]].append(position)
                 waiting[position] += 1

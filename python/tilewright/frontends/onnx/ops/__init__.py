@@ -1,26 +1,44 @@
-"""The converter of each supported op, by its ONNX name."""
+"""The converter of each supported op, by its ONNX name. An op of another domain has that before its name."""
 
 from tilewright.frontends.onnx.node import Converter
 from tilewright.frontends.onnx.ops import (
     activations,
+    attention,
+    casts,
+    containers,
     contraction,
+    control,
     creation,
     elementwise,
     indexing,
+    microsoft,
+    microsoft_attention,
     movement,
     normalization,
+    quantization,
+    recurrent,
     reduction,
+    resize,
+    sampling,
+    scatter,
+    selection,
+    signal,
+    slicing,
+    transposed_window,
     window,
 )
+from tilewright.frontends.onnx.schemas import Schema
 
+_FAMILIES = (
+    *(activations, attention, casts, containers, contraction, control, creation, elementwise, indexing),
+    *(movement, normalization, quantization, recurrent, reduction, resize, sampling, scatter, selection),
+    *(signal, slicing, transposed_window, window),
+)
+_UNPUBLISHED = (*microsoft.OPS, *microsoft_attention.OPS)
+
+# For the ops that the onnx package doesn't describe, or not in every opset that exporters use them in.
+OTHER_SCHEMAS: dict[str, Schema] = {schema.op: schema for schema, _ in _UNPUBLISHED}
 CONVERTERS: dict[str, Converter] = {
-    **activations.CONVERTERS,
-    **contraction.CONVERTERS,
-    **creation.CONVERTERS,
-    **elementwise.CONVERTERS,
-    **indexing.CONVERTERS,
-    **movement.CONVERTERS,
-    **normalization.CONVERTERS,
-    **reduction.CONVERTERS,
-    **window.CONVERTERS,
+    **{schema.op: converter for schema, converter in _UNPUBLISHED},
+    **{name: converter for family in _FAMILIES for name, converter in family.CONVERTERS.items()},
 }

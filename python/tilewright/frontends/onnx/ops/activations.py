@@ -3,9 +3,11 @@
 from tilewright.dialects.graph import elementwise, reduction
 from tilewright.dialects.graph.declare import GraphOp
 from tilewright.frontends.arrays import as_matrix, axis_of, clip, expect_broadcasts_to, where
+from tilewright.frontends.broadcasting import stretched
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.onnx.ops.elementwise import direct
 from tilewright.frontends.values import Value, apply
+from tilewright.tensor_type import FLOATS
 
 
 def _gelu(node: Node, x: Value) -> Value:
@@ -14,23 +16,28 @@ def _gelu(node: Node, x: Value) -> Value:
 
 
 def _prelu(node: Node, x: Value, slope: Value) -> Value:
-    expect_broadcasts_to(slope, x.shape)
+    expect_broadcasts_to(slope := stretched(slope, x.shape), x.shape)
     return where(x < 0, x * slope, x)
 
 
 def _elu(node: Node, x: Value) -> Value:
-    return where(x < 0, (apply(elementwise.exp, x) - 1) * node.real("alpha"), x)
+    return where(x < 0, apply(elementwise.expm1, x) * node.real("alpha"), x)
 
 
 def _celu(node: Node, x: Value) -> Value:
     alpha = node.real("alpha")
-    return where(x < 0, (apply(elementwise.exp, x / alpha) - 1) * alpha, x)
+    return where(x < 0, apply(elementwise.expm1, x / alpha) * alpha, x)
 
 
-def _softplus(node: Node, x: Value) -> Value:
+def softplus(x: Value) -> Value:
     # log(1 + exp(x)) as written overflows.
     tail = apply(elementwise.exp, -apply(elementwise.absolute, x))
-    return apply(elementwise.relu, x) + apply(elementwise.log, tail + 1)
+    return apply(elementwise.relu, x) + apply(elementwise.log1p, tail)
+
+
+def _shrink(node: Node, x: Value) -> Value:
+    wide, limit, bias = x if x.dtype in FLOATS else x.astype("float64"), node.real("lambd"), node.real("bias")
+    return where(wide < -limit, wide + bias, where(wide > limit, wide - bias, 0)).astype(x.dtype)
 
 
 def _softmax(op: GraphOp) -> Converter:
@@ -52,13 +59,14 @@ CONVERTERS: dict[str, Converter] = {
     "HardSwish": lambda node, x: x * clip(x * (1 / 6) + 0.5, 0, 1),
     "LeakyRelu": lambda node, x: where(x < 0, x * node.real("alpha"), x),
     "LogSoftmax": _softmax(reduction.log_softmax),
-    "Mish": lambda node, x: x * apply(elementwise.tanh, _softplus(node, x)),
+    "Mish": lambda node, x: x * apply(elementwise.tanh, softplus(x)),
     "PRelu": _prelu,
     "Relu": direct(elementwise.relu),
     "Selu": lambda node, x: _elu(node, x) * node.real("gamma"),
+    "Shrink": _shrink,
     "Sigmoid": direct(elementwise.sigmoid),
     "Softmax": _softmax(reduction.softmax),
-    "Softplus": _softplus,
+    "Softplus": lambda node, x: softplus(x),
     "Softsign": lambda node, x: x / (apply(elementwise.absolute, x) + 1),
     "Swish": lambda node, x: x * apply(elementwise.sigmoid, x * node.real("alpha")),
     "Tanh": direct(elementwise.tanh),

@@ -1,18 +1,20 @@
 """Matrix products."""
 
-from tilewright.dialects.graph import contraction, movement
+from tilewright.dialects.graph import contraction, determinant, movement
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.arrays import drop_axes, expect_broadcasts_to
+from tilewright.frontends.broadcasting import aligned, stretched
+from tilewright.frontends.einsum import einsum
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.values import Value, apply
 from tilewright.symbolic import format_shape
 
 
-def _matmul(node: Node, a: Value, b: Value) -> Value:
+def matmul(node: Node, a: Value, b: Value) -> Value:
     # A vector is a row on the left and a column on the right, and that axis is not in the result.
     left = a.reshape((1, *a.shape)) if a.rank == 1 else a
     right = b.reshape((*b.shape, 1)) if b.rank == 1 else b
-    product = apply(contraction.matmul, left, right)
+    product = apply(contraction.matmul, *aligned(left, right, skip=2))
     return drop_axes(product, [product.rank - 2] * (a.rank == 1) + [product.rank - 1] * (b.rank == 1))
 
 
@@ -22,10 +24,10 @@ def _gemm(node: Node, a: Value, b: Value, c: Value | None = None) -> Value:
     expect(fits, f"Gemm needs matrices, not {format_shape(a.shape)} and {format_shape(b.shape)}")
     a = _transposed(a) if node.flag("transA") else a
     b = _transposed(b) if node.flag("transB") else b
-    product, beta = _scaled(_matmul(node, a, b), node.real("alpha")), node.real("beta")
+    product, beta = _scaled(matmul(node, a, b), node.real("alpha")), node.real("beta")
     if c is None or beta == 0:
         return product
-    expect_broadcasts_to(c, product.shape)
+    expect_broadcasts_to(c := stretched(c, product.shape), product.shape)
     return product + _scaled(c, beta)
 
 
@@ -38,4 +40,9 @@ def _scaled(x: Value, factor: float) -> Value:
     return x if factor == 1 else x * factor
 
 
-CONVERTERS: dict[str, Converter] = {"Gemm": _gemm, "MatMul": _matmul}
+CONVERTERS: dict[str, Converter] = {
+    "Det": lambda node, x: apply(determinant.determinant, x),
+    "Einsum": lambda node, *operands: einsum(node.attribute("equation").decode(errors="replace"), operands),
+    "Gemm": _gemm,
+    "MatMul": matmul,
+}

@@ -6,31 +6,45 @@ import math
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import GraphOp, expect
 from tilewright.frontends.arrays import clip, full, item, where
+from tilewright.frontends.broadcasting import aligned
 from tilewright.frontends.onnx.node import Converter, Node
-from tilewright.frontends.onnx.tensors import dtype_of
 from tilewright.frontends.values import Value, apply
-from tilewright.tensor_type import FLOATS, SIGNED
+from tilewright.tensor_type import FLOATS, SIGNED, accumulator
 
 
 def direct(op: GraphOp) -> Converter:
-    return lambda node, *operands: apply(op, *operands)
+    return lambda node, *operands: apply(op, *aligned(*operands))
 
 
 def _variadic(op: GraphOp) -> Converter:
-    return lambda node, *operands: functools.reduce(functools.partial(apply, op), operands)
+    return lambda node, *operands: functools.reduce(functools.partial(apply, op), aligned(*operands))
 
 
-def _mean(node: Node, first: Value, *rest: Value) -> Value:
-    return sum(rest, first) / (1 + len(rest))
+def _swapped(op: GraphOp) -> Converter:
+    return lambda node, a, b: apply(op, *aligned(b, a))
+
+
+def _mean(node: Node, *operands: Value) -> Value:
+    first, *rest = (x.astype(accumulator(x.dtype)) for x in aligned(*operands))
+    return (sum(rest, first) / len(operands)).astype(operands[0].dtype)
 
 
 def _mod(node: Node, a: Value, b: Value) -> Value:
-    return apply(elementwise.fmod if node.flag("fmod") else elementwise.remainder, a, b)
+    return apply(elementwise.fmod if node.flag("fmod") else elementwise.remainder, *aligned(a, b))
 
 
 def _pow(node: Node, base: Value, exponent: Value) -> Value:
-    dtype = base.dtype if base.dtype in FLOATS else "float64"
-    return apply(elementwise.power, base.astype(dtype), exponent.astype(dtype)).astype(base.dtype)
+    if base.dtype in FLOATS or exponent.dtype in FLOATS:
+        dtype = base.dtype if base.dtype in FLOATS and exponent.dtype != "float64" else "float64"
+        dtype = dtype if dtype == exponent.dtype else accumulator(dtype)
+    else:
+        dtype = "int64"
+    return apply(elementwise.power, *aligned(base.astype(dtype), exponent.astype(dtype))).astype(base.dtype)
+
+
+def _shift(node: Node, x: Value, amount: Value) -> Value:
+    is_left = node.choice("direction", "LEFT", "RIGHT") == "LEFT"
+    return apply(elementwise.left_shift if is_left else elementwise.right_shift, *aligned(x, amount))
 
 
 def _sign(node: Node, x: Value) -> Value:
@@ -54,12 +68,6 @@ def _is_inf(node: Node, x: Value) -> Value:
     return full(x.shape, False, "bool")
 
 
-def _cast(node: Node, x: Value, like: Value | None = None) -> Value:
-    # These only concern 8-bit floats.
-    node.ignore("saturate", "round_mode")
-    return x.astype(like.dtype if like else dtype_of(node.integer("to")))
-
-
 def _dropout(node: Node, x: Value, *_: Value | None) -> list[Value]:
     if node.has("training_mode") and node.number("training_mode") != 0:
         expect(node.has("ratio") and node.number("ratio") == 0, "Dropout in training mode is not supported")
@@ -71,27 +79,39 @@ def _dropout(node: Node, x: Value, *_: Value | None) -> list[Value]:
 
 CONVERTERS: dict[str, Converter] = {
     "Abs": direct(elementwise.absolute),
+    "Acos": direct(elementwise.acos),
+    "Acosh": direct(elementwise.acosh),
     "Add": direct(elementwise.add),
     "And": direct(elementwise.logical_and),
-    "Cast": _cast,
-    "CastLike": _cast,
+    "Asin": direct(elementwise.asin),
+    "Asinh": direct(elementwise.asinh),
+    "Atan": direct(elementwise.atan),
+    "Atanh": direct(elementwise.atanh),
+    "BitShift": _shift,
+    "BitwiseAnd": direct(elementwise.bitwise_and),
+    "BitwiseNot": direct(elementwise.bitwise_not),
+    "BitwiseOr": direct(elementwise.bitwise_or),
+    "BitwiseXor": direct(elementwise.bitwise_xor),
     "Ceil": direct(elementwise.ceil),
     "Clip": _clip,
     "Cos": direct(elementwise.cos),
+    "Cosh": direct(elementwise.cosh),
     "Div": direct(elementwise.divide),
     "Dropout": _dropout,
     "Equal": direct(elementwise.equal),
     "Erf": direct(elementwise.erf),
     "Exp": direct(elementwise.exp),
+    "Expm1": direct(elementwise.expm1),
     "Floor": direct(elementwise.floor),
-    "Greater": lambda node, a, b: a > b,
-    "GreaterOrEqual": lambda node, a, b: a >= b,
+    "Greater": _swapped(elementwise.less),
+    "GreaterOrEqual": _swapped(elementwise.less_equal),
     "Identity": lambda node, x: x,
     "IsInf": _is_inf,
     "IsNaN": direct(elementwise.isnan),
     "Less": direct(elementwise.less),
     "LessOrEqual": direct(elementwise.less_equal),
     "Log": direct(elementwise.log),
+    "Log1p": direct(elementwise.log1p),
     "Max": _variadic(elementwise.maximum),
     "Mean": _mean,
     "Min": _variadic(elementwise.minimum),
@@ -105,10 +125,11 @@ CONVERTERS: dict[str, Converter] = {
     "Round": direct(elementwise.rint),
     "Sign": _sign,
     "Sin": direct(elementwise.sin),
+    "Sinh": direct(elementwise.sinh),
     "Sqrt": direct(elementwise.sqrt),
     "Sub": direct(elementwise.subtract),
     "Sum": _variadic(elementwise.add),
-    "Tan": lambda node, x: apply(elementwise.sin, x) / apply(elementwise.cos, x),
+    "Tan": direct(elementwise.tan),
     "Where": direct(elementwise.where),
     "Xor": direct(elementwise.logical_xor),
 }

@@ -21,18 +21,24 @@ from tilewright.frontends.values import Value, apply, require_equal
 from tilewright.tensor_type import FLOATS, accumulator
 
 
-def _batch_norm(node: Node, x: Value, *statistics: Value) -> Value:
-    expect(not node.flag("training_mode"), "BatchNormalization in training mode is not supported")
+def _batch_norm(node: Node, x: Value, *statistics: Value) -> list[Value]:
     expect(node.attribute("spatial", 1) == 1, "BatchNormalization with spatial=0 is not supported")
-    node.ignore("momentum")
+    momentum = node.real("momentum")
     image = (x.reshape((*x.shape, 1)) if x.rank == 1 else x).astype(accumulator(x.dtype))
     expect_rank(image, 2)
     scale, bias, average, variance = (
         per_channel(vector.astype(image.dtype), image, name)
         for vector, name in zip(statistics, ("scale", "B", "mean", "var"), strict=True)
     )
+    running = []
+    if node.flag("training_mode"):
+        axes, before = [0, *range(2, image.rank)], (average, variance)
+        average = mean(image, axes)
+        variance = mean((image - average) * (image - average), axes)
+        for old, new, given in zip(before, (average, variance), statistics[2:], strict=True):
+            running.append((old * momentum + new * (1 - momentum)).reshape(given.shape).astype(given.dtype))
     factor = scale / apply(elementwise.sqrt, variance + node.real("epsilon"))
-    return (image * factor + (bias - average * factor)).astype(x.dtype).reshape(x.shape)
+    return [(image * factor + (bias - average * factor)).astype(x.dtype).reshape(x.shape), *running]
 
 
 def _root_mean_square(node: Node, x: Value, axes: Sequence[int]) -> Value:
@@ -55,7 +61,7 @@ def _stash_type(node: Node) -> str:
     return dtype
 
 
-def _layer_norm(node: Node, x: Value, scale: Value, bias: Value | None = None) -> list[Value]:
+def layer_norm(node: Node, x: Value, scale: Value, bias: Value | None = None) -> list[Value]:
     axis, wide = axis_of(node.integer("axis"), x.rank), _widened(node, x)
     inner, length = x.shape[axis:], sym.product(x.shape[axis:])
 
@@ -80,7 +86,7 @@ def _layer_norm(node: Node, x: Value, scale: Value, bias: Value | None = None) -
     return [y, average.astype(_stash_type(node)), inverse_deviation.astype(_stash_type(node))]
 
 
-def _rms_norm(node: Node, x: Value, scale: Value) -> Value:
+def rms_norm(node: Node, x: Value, scale: Value) -> Value:
     axes, wide = range(axis_of(node.integer("axis"), x.rank), x.rank), _widened(node, x)
     expect_broadcasts_to(scale, x.shape)
     return (wide / _root_mean_square(node, wide, axes)).astype(scale.dtype) * scale
@@ -139,7 +145,7 @@ CONVERTERS: dict[str, Converter] = {
     "GroupNormalization": _group_norm,
     "InstanceNormalization": _instance_norm,
     "LRN": _local_response_norm,
-    "LayerNormalization": _layer_norm,
+    "LayerNormalization": layer_norm,
     "LpNormalization": _lp_norm,
-    "RMSNormalization": _rms_norm,
+    "RMSNormalization": rms_norm,
 }

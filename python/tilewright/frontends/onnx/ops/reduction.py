@@ -4,16 +4,19 @@ import math
 from collections.abc import Callable, Sequence
 
 from tilewright import symbolic as sym
-from tilewright.dialects.graph import elementwise, movement, reduction
-from tilewright.dialects.graph.declare import GraphOp
+from tilewright.dialects.graph import elementwise, movement, reduction, updates
+from tilewright.dialects.graph.declare import GraphOp, expect
+from tilewright.frontends import late
 from tilewright.frontends.arrays import (
     axis_of,
     drop_axes,
     flipped,
+    item,
+    stack,
     where,
 )
 from tilewright.frontends.onnx.node import Converter, Node
-from tilewright.frontends.values import Value, apply, scalar
+from tilewright.frontends.values import Value, apply, from_sizes, scalar
 from tilewright.tensor_type import FLOATS, accumulator
 
 # Reduces some axes to size 1.
@@ -21,7 +24,9 @@ Reducer = Callable[[Value, Sequence[int]], Value]
 
 
 def _reduce(reducer: Reducer) -> Converter:
-    def convert(node: Node, x: Value, *_: Value | None) -> Value:
+    def convert(node: Node, x: Value, given: Value | None = None) -> Value:
+        if given and node.is_late("axes"):
+            return _reduce_late(node, reducer, x, given)
         axes = sorted({axis_of(axis, x.rank) for axis in node.integers("axes")})
         if not node.flag("noop_with_empty_axes") and not axes:
             axes = list(range(x.rank))
@@ -29,6 +34,18 @@ def _reduce(reducer: Reducer) -> Converter:
         return result if node.flag("keepdims") else drop_axes(result, axes)
 
     return convert
+
+
+def _reduce_late(node: Node, reducer: Reducer, x: Value, axes: Value) -> Value:
+    """Each axis becomes one that stays and one that is reduced. One of the two has size 1."""
+    node.ignore("noop_with_empty_axes")
+    mask, sizes, rank = late.axis_mask(axes, x.rank), from_sizes(x.shape), x.rank - len(node.entries("axes"))
+    shape = late.sizes_from(stack([where(mask, 1, sizes), where(mask, sizes, 1)], 1))
+    result = reducer(x.reshape(shape), range(1, len(shape), 2))
+    if node.flag("keepdims"):
+        return result.reshape(shape[::2])
+    expect(rank >= 0, f"there are more axes than {x.type} has")
+    return result.reshape(late.sizes_without(x.shape, mask, rank))
 
 
 def _through_floats(reducer: Reducer) -> Reducer:
@@ -80,20 +97,31 @@ def _search(op: GraphOp) -> Converter:
     return convert
 
 
-def _cumsum(node: Node, x: Value, _: Value) -> Value:
-    axis, reverse = axis_of(node.integer("axis"), x.rank), node.flag("reverse")
-    x = flipped(x, axis) if reverse else x
-    if node.flag("exclusive"):
-        shift = [int(other == axis) for other in range(x.rank)]
-        x = apply(movement.pad, x, 0, before=shift, after=[-amount for amount in shift])
-    sums = apply(reduction.cumsum, x, axis=axis)
-    return flipped(sums, axis) if reverse else sums
+def _running(combine: str, identity: float) -> Converter:
+    def convert(node: Node, x: Value, given: Value | None = None) -> Value:
+        if given and node.is_late("axis"):
+            y, axis = x.reshape(late.around_axis(x.shape, item(given, "axis"))), 1
+        else:
+            y, axis = x, axis_of(node.integer("axis"), x.rank)
+        y = flipped(y, axis) if (reverse := node.flag("reverse")) else y
+        if node.flag("exclusive"):
+            shift = [int(other == axis) for other in range(y.rank)]
+            y = apply(movement.pad, y, identity, before=shift, after=[-amount for amount in shift])
+        if combine == "add":
+            y = apply(reduction.cumsum, y, axis=axis)
+        else:
+            y = apply(updates.cumulative, y, axis=axis, combine=combine)
+        return (flipped(y, axis) if reverse else y).reshape(x.shape)
+
+    return convert
 
 
 CONVERTERS: dict[str, Converter] = {
     "ArgMax": _search(reduction.argmax),
     "ArgMin": _search(reduction.argmin),
-    "CumSum": _cumsum,
+    "CumProd": _running("multiply", 1),
+    "CumSum": _running("add", 0),
+    "LogCumSumExp": _running("logaddexp", -math.inf),
     "ReduceL1": _reduce(l1_norm),
     "ReduceL2": _reduce(_through_floats(l2_norm)),
     "ReduceLogSum": _reduce(_through_floats(_log_sum)),

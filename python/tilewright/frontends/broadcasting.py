@@ -1,0 +1,75 @@
+"""Numpy's broadcasting where a symbolic size may turn out to be 1. Graph ops only stretch a static 1."""
+
+import functools
+from collections.abc import Sequence
+
+from tilewright import symbolic as sym
+from tilewright.dialects.graph import contraction, ops
+from tilewright.dialects.graph.declare import Kind
+from tilewright.dialects.walk import producer
+from tilewright.frontends.arrays import positions, take
+from tilewright.frontends.values import Value, require_equal
+from tilewright.symbolic import Dim
+
+# Attention scales and caps its scores before it adds a mask to them.
+_STEPS_FROM_PRODUCT = 5
+
+
+def _joint(names: set[str]) -> Dim:
+    """What symbols broadcast to: the largest, or 0 if one is 0."""
+    sizes = [sym.symbol(name) for name in sorted(names)]
+    return sym.minimum(functools.reduce(sym.maximum, sizes), sym.product(sizes))  # type: ignore[arg-type]
+
+
+def _may_stretch(size: Dim) -> bool:
+    """A size that is worked out from others, such as past + seq, is taken to be meant in full."""
+    return not isinstance(size, int) and size == _joint(sym.symbol_names(size))
+
+
+def common_size(sizes: Sequence[Dim]) -> Dim:
+    others = [size for size in dict.fromkeys(sizes) if size != 1] or [1]
+    firm = [size for size in others if not _may_stretch(size)]
+    return firm[0] if firm else _joint(sym.symbol_names(*others))
+
+
+def stretched(x: Value, shape: Sequence[Dim | None]) -> Value:
+    """Repeat each symbolic axis that turns out to be 1. Shapes line up at their ends; None skips an axis."""
+    for axis, wanted in zip(reversed(range(x.rank)), reversed(shape), strict=False):
+        size = x.shape[axis]
+        if wanted is not None and wanted not in (1, size) and _may_stretch(size):
+            # The size itself, unless that is 1.
+            is_one = sym.maximum(1 - sym.maximum(size - 1, 1 - size), 0)
+            require_equal((size - 1) * (size - wanted), 0, f"can't broadcast a size of {size} to {wanted}")
+            x = take(x, positions(wanted) * (1 - is_one), axis)
+    return x
+
+
+def _is_scores(x: Value) -> bool:
+    """Whether it comes straight from a product of two batches of matrices."""
+    op = None if x.elements is not None else producer(x.mlir)
+    for _ in range(_STEPS_FROM_PRODUCT):
+        if op is None or (declared := ops.declaration(op)) is None:
+            return False
+        if declared is contraction.matmul:
+            return all(operand.type.rank > 2 for operand in op.operands)
+        op = (
+            producer(max(op.operands, key=lambda v: v.type.rank))
+            if declared.kind is Kind.ELEMENTWISE
+            else None
+        )
+    return False
+
+
+def aligned(*values: Value, skip: int = 0) -> list[Value]:
+    """The values, such that graph ops can broadcast them. The last `skip` axes are left alone.
+
+    Attention's scores are never stretched, only the mask that meets them, so that they stay in one kernel.
+    """
+    shape: list[Dim | None] = [None] * skip
+    for back in range(skip + 1, max(x.rank for x in values) + 1):
+        having = [x for x in values if x.rank >= back and x.shape[-back] != 1]
+        if len({x.shape[-back] for x in having}) < 2:
+            shape.insert(0, None)
+        else:
+            shape.insert(0, common_size([x.shape[-back] for x in [*filter(_is_scores, having)] or having]))
+    return [stretched(x, shape) for x in values]

@@ -93,7 +93,7 @@ def _gelu_tanh(x: Scalar) -> Scalar:
     return x / (1 + apply("exp", x * (-scale - 0.044715 * scale * (x * x))))
 
 
-def _log1p(x: Scalar) -> Scalar:
+def log_one_plus(x: Scalar) -> Scalar:
     # log(u) / (u - 1) hardly changes with u, so the rounding of u cancels.
     u = 1 + x
     return select((u == 1) | (u == math.inf), x, apply("log", u) * (x / (u - 1)))
@@ -143,7 +143,7 @@ log = _unary("log", FLOATS, "log")
 sin = _unary("sin", FLOATS, "sin")
 cos = _unary("cos", FLOATS, "cos")
 tanh = _unary("tanh", FLOATS, "tanh")
-log1p = _unary("log1p", FLOATS, _log1p)
+log1p = _unary("log1p", FLOATS, log_one_plus)
 expm1 = _unary("expm1", FLOATS, _expm1)
 tan = _unary("tan", FLOATS, "tan")
 asin = _unary("asin", FLOATS, "asin")

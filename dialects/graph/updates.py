@@ -13,6 +13,7 @@ from tilewright.dialects.graph.declare import (
     require_at_most,
     require_equal,
 )
+from tilewright.dialects.graph.elementwise import log_one_plus
 from tilewright.dialects.graph.indexing import expect_indices
 from tilewright.dialects.graph.movement import with_axis
 from tilewright.dialects.loop.explicit import Destination, Explicit, serial
@@ -24,10 +25,7 @@ from tilewright.tensor_type import DTYPES, FLOATS
 
 def _log_add_exp(a: Scalar, b: Scalar) -> Scalar:
     top = apply("max", a, b)
-    small = apply("exp", -abs(a - b))
-    rounded = 1 + small
-    tail = select(rounded == 1, small, apply("log", rounded) * (small / (rounded - 1)))
-    return select(abs(top) == math.inf, top, top + tail)
+    return select(abs(top) == math.inf, top, top + log_one_plus(apply("exp", -abs(a - b))))
 
 
 _COMBINERS: dict[str, Callable[[Scalar, Scalar], Scalar]] = {

@@ -6,13 +6,13 @@ import ml_dtypes
 import numpy as np
 
 from tilewright.dialects.loop.scalar import Scalar, apply, reinterpreted, select
-from tilewright.tensor_type import HALVES, NARROW_FLOATS, NARROW_INTEGERS
+from tilewright.tensor_type import FLOATS, HALVES, NARROW_FLOATS, NARROW_INTEGERS
 
 _EXPONENT_ONLY = "float8_e8m0fnu"
 
 
 def converted(value: Scalar, dtype: str) -> Scalar:
-    """As in ml_dtypes: integers wrap, and too large a float becomes infinity, NaN or the largest."""
+    """As in ml_dtypes. Out of range, a float becomes the integer 0, or else infinity, NaN or the largest."""
     if value.dtype in NARROW_INTEGERS:
         spare = 8 - ml_dtypes.iinfo(value.dtype).bits
         byte = reinterpreted(value, "uint8" if value.dtype.startswith("u") else "int8")
@@ -20,7 +20,10 @@ def converted(value: Scalar, dtype: str) -> Scalar:
     if value.dtype in NARROW_FLOATS:
         return _decoded(reinterpreted(value, "uint8").astype("int32"), value.dtype).astype(dtype)
     if dtype in NARROW_INTEGERS:
-        code = value.astype("int64") & (2 ** ml_dtypes.iinfo(dtype).bits - 1)
+        limits, whole = ml_dtypes.iinfo(dtype), value.astype("int64")
+        if value.dtype in FLOATS:
+            whole = select((whole < limits.min) | (whole > limits.max), 0, whole)
+        code = whole & (2**limits.bits - 1)
     else:
         code = _encoded(value.astype("float32" if value.dtype in (*HALVES, "float32") else "float64"), dtype)
     return reinterpreted(code.astype("uint8"), dtype)

@@ -1,17 +1,16 @@
 """The type of a tensor, as the compiler and the runtime both see it."""
 
+import importlib
 import math
 from dataclasses import dataclass
 from functools import cache
 
-import ml_dtypes
 import numpy as np
 
 from tilewright.errors import Error
 from tilewright.symbolic import Dim, Shape, format_shape, product
 
-# numpy only knows the name "bfloat16" once ml_dtypes is imported.
-HALVES = ("float16", np.dtype(ml_dtypes.bfloat16).name)
+HALVES = ("float16", "bfloat16")
 FLOATS = (*HALVES, "float32", "float64")
 SIGNED = ("int8", "int16", "int32", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
@@ -34,6 +33,9 @@ MAX_BYTES = 2**48
 def check_dtype(dtype: str) -> str:
     if dtype not in STORED:
         raise Error(f"the element type {dtype} is not supported; these are: {', '.join(STORED)}")
+    if dtype == "bfloat16" or dtype in NARROW:
+        # numpy only knows these names once ml_dtypes is imported, which takes longer than loading a model.
+        importlib.import_module("ml_dtypes")
     return dtype
 
 

@@ -65,11 +65,14 @@ def test_damage_anywhere_is_an_error_or_harmless():
 
 
 def test_all_unsupported_ops_are_listed():
-    nodes = [helper.make_node("Resize", ["x"], [f"r{k}"], f"/up{k}") for k in range(5)]
-    nodes += [helper.make_node("LSTM", ["x"], ["y"]), helper.make_node("Relu", ["x"], ["z"], domain="acme")]
-    assert refusal(make_model(nodes, {"x": X})).splitlines()[1:] == [
-        '  LSTM: node "LSTM_5"',
-        '  Resize: nodes "/up0", "/up1", "/up2" and 2 more',
+    nodes = [helper.make_node("StringSplit", ["x"], [f"r{k}"], f"/up{k}") for k in range(5)]
+    nodes += [
+        helper.make_node("Bernoulli", ["x"], ["y"]),
+        helper.make_node("Relu", ["x"], ["z"], domain="acme"),
+    ]
+    assert refusal(make_model(nodes, {"x": X})).splitlines()[1:-1] == [
+        '  Bernoulli: node "Bernoulli_5"',
+        '  StringSplit: nodes "/up0", "/up1", "/up2" and 2 more',
         '  acme.Relu: node "Relu_6"',
     ]
 
@@ -99,12 +102,12 @@ def test_an_error_has_the_file_the_node_and_the_cause(tmp_path, monkeypatch):
         (op("Cast", X, to=TensorProto.COMPLEX64), "complex64 is not supported"),
         (op("Cast", X, to=999), "not an ONNX element type"),
         (op("Add", X, np.complex64(1)), 'initializer "x1": the element type complex64'),
-        (op("Constant", value_string="a"), "dense and numeric"),
+        (op("Constant", value_string="a"), "needs a numeric value"),
         (
             op("Constant", value_int=1, value_float=1.0),
             'attribute "value_float" of Constant is not supported',
         ),
-        (op("Reshape", X, integers(2)), 'must be known at compile time, but depends on the data in "x1"'),
+        (op("Reshape", X, integers("k")), 'must be known at compile time, but depends on the data in "x1"'),
         (op("Reshape", X, [-1, -1]), "the -1 could be any size"),
         (op("Reshape", X, [0, 0, 0]), "a 0 copies a size"),
         (op("Reshape", floats(5), [2, -1]), "can't reshape (5) to (2, -1)"),
@@ -123,9 +126,8 @@ def test_an_error_has_the_file_the_node_and_the_cause(tmp_path, monkeypatch):
         (op("Conv", IMAGE, weights(3, 2, 2, 2), weights(1)), "there are 3 channels"),
         (op("Conv", IMAGE, weights(3, 2, 2, 2), strides=[0, 1]), "strides must be 2 positive numbers"),
         (op("Conv", IMAGE, weights(3, 2, 2, 2), kernel_shape=[3, 3]), "kernel_shape is [3, 3]"),
-        (op("MaxPool", IMAGE, kernel_shape=[2, 2], outputs=2), 'output 1 of MaxPool, "y1", is not supported'),
         (op("Dropout", X, np.float32(0.5), True), "training mode"),
-        (op("BatchNormalization", X, *[weights(4)] * 4, training_mode=1), "training mode"),
+        (op("BatchNormalization", X, *[weights(4)] * 4, opset=9, outputs=2), "output 1 of Batch"),
     ],
     ids=str,
 )
@@ -146,7 +148,7 @@ def test_a_malformed_node_is_named(case, message):
         (make_model([], {"x": X}, []), "no outputs"),
         (make_model([], {"y": Input(None)}), 'input "y" has no shape'),
         (make_model([], {"y": Input((1,), "complex64")}), 'input "y": the element type complex64'),
-        (op("Relu", X, opset=6).model, "opset 6 is too old"),
+        (op("Add", X, X, opset=6).model, "opset 6 is too old"),
         (op("Relu", X, opset=999).model, "opset 999 is too new"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

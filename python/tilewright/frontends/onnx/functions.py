@@ -15,7 +15,7 @@ from tilewright.frontends.values import Value
 
 # These are imported as the function that the installed onnx package gives for them.
 EXPANDED = (
-    *("AffineGrid", "BlackmanWindow", "CausalConvWithState", "CenterCropPad", "GeGLU", "GroupedMatMul"),
+    *("BlackmanWindow", "CausalConvWithState", "CenterCropPad", "GeGLU", "GroupedMatMul"),
     *("HammingWindow", "HannWindow", "LinearAttention", "MeanVarianceNormalization"),
     *("NegativeLogLikelihoodLoss", "Pack", "SoftmaxCrossEntropyLoss", "SwiGLU", "Unpack"),
     "ai.onnx.preview.FlexAttention",

@@ -14,12 +14,12 @@ from tilewright.dialects.walk import body
 from tilewright.dialects.weights import Array
 from tilewright.frontends import crossing
 from tilewright.frontends.containers import FixedList, ListForm
+from tilewright.frontends.converters import UserConverter, checked_converters
 from tilewright.frontends.onnx import survey
 from tilewright.frontends.onnx.inputs import Shapes, input_forms
 from tilewright.frontends.onnx.loading import ModelLike, Source, load
 from tilewright.frontends.onnx.node import Destination
 from tilewright.frontends.onnx.scope import Library, Scope
-from tilewright.frontends.user_converters import UserConverter, checked_converters
 from tilewright.frontends.values import from_array
 
 
@@ -44,7 +44,7 @@ def from_onnx(
 
     Dynamic dimensions stay symbolic, except those that `dims` fixes, as in `dims={"batch": 1}`. `shapes`
     replaces the shapes of inputs, as in `shapes={"x": ("batch", 3)}`. `converters` has functions of the graph
-    language for ops, as in `converters={"com.acme.Twice": lambda x: x + x}`.
+    language for ops, as in `converters={"com.acme.Twice": lambda node, x: x + x}`.
     """
     dims, shapes = {} if dims is None else dims, {} if shapes is None else shapes
     return import_model(load(model), Options(dims, shapes, checked_converters(converters)))

@@ -22,7 +22,7 @@ _KINDS["an optional sequence of "] = "optional(seq({}))"
 _SPELLINGS = {
     kind + dtype: pattern.format(f"tensor({TensorProto.DataType.Name(code).lower()})")
     for kind, pattern in _KINDS.items()
-    for code, dtype in DTYPE_CODES.items()
+    for code, dtype in sorted(DTYPE_CODES.items(), key=lambda pair: STORED.index(pair[1]))
 }
 _ATTRIBUTE_TYPES = {
     int: AttributeProto.INT,

@@ -11,13 +11,13 @@ from tilewright.dialects.diagnostics import errors_at, node_location
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
 from tilewright.frontends.containers import Held, tensors
+from tilewright.frontends.converters import SourceNode, UserConverter, run_converter
 from tilewright.frontends.onnx import survey
 from tilewright.frontends.onnx.functions import plain_attributes, standard_body, with_attributes_bound
 from tilewright.frontends.onnx.node import Destination, Node
 from tilewright.frontends.onnx.ops import CONVERTERS, OTHER_SCHEMAS
 from tilewright.frontends.onnx.schemas import check_node, find_schema
 from tilewright.frontends.onnx.tensors import read_tensor
-from tilewright.frontends.user_converters import UserConverter, call_converter
 from tilewright.frontends.values import from_array
 
 # Past this, functions call each other without end, or Python's stack would run out.
@@ -87,8 +87,8 @@ class Scope:
         outputs: Sequence[Held | None]
         if op in library.converters:
             given = [None if x is None else tensors([x])[0] for x in inputs]
-            attributes = plain_attributes(proto, library.into.model_path)
-            outputs = call_converter(library.converters[op], given, attributes, library.into.module)
+            node = SourceNode(op, proto.name, plain_attributes(proto, library.into.model_path))
+            outputs = run_converter(library.converters[op], node, given, library.into.module)
         elif (function := library.functions.get(survey.callee(proto))) is not None and op not in CONVERTERS:
             outputs = self._call(function, proto, inputs, {}, prefix)
         else:

@@ -9,11 +9,11 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, defs
 from tilewright.dialects.diagnostics import error_at, node_location
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
+from tilewright.frontends.converters import unsupported
 from tilewright.frontends.onnx.functions import EXPANDED
 from tilewright.frontends.onnx.ops import CONVERTERS
 
 SUPPORTED = sorted([*CONVERTERS, *EXPANDED])
-_NODES_LISTED = 3
 
 
 def node_name(node: NodeProto, position: int) -> str:
@@ -67,7 +67,7 @@ def captured_names(node: NodeProto) -> list[str]:
 
 def refuse_unsupported(model: ModelProto, converted: Collection[str]) -> None:
     """Only the functions that are called count."""
-    users, functions, known = defaultdict(list), functions_of(model), {*SUPPORTED, *converted}
+    uses, functions, known = [], functions_of(model), {*SUPPORTED, *converted}
     pending, seen = [("", model.graph.node)], set()
 
     def named(prefix: str, nodes: Sequence[NodeProto]) -> Iterator[tuple[str, NodeProto]]:
@@ -82,16 +82,9 @@ def refuse_unsupported(model: ModelProto, converted: Collection[str]) -> None:
                 seen.add(callee(node))
                 pending.append((f"{name}/", functions[callee(node)].node))
             else:
-                users[op_name(node)].append(name)
-    if users:
-        lines = [f"\n  {op}: {_abridged(names)}" for op, names in sorted(users.items())]
-        raise Error(f"the model uses ops that are not supported:{''.join(lines)}")
-
-
-def _abridged(names: Sequence[str]) -> str:
-    listed = ", ".join(f'"{name}"' for name in names[:_NODES_LISTED])
-    rest = f" and {len(names) - _NODES_LISTED} more" if len(names) > _NODES_LISTED else ""
-    return f"node{'s' * (len(names) > 1)} {listed}{rest}"
+                uses.append((op_name(node), name))
+    if uses:
+        raise unsupported(uses)
 
 
 def execution_order(nodes: Sequence[NodeProto], given: Collection[str], source: str) -> list[int]:

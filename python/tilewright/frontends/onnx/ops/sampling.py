@@ -48,6 +48,23 @@ def _grid_sample(node: Node, x: Value, grid: Value) -> Value:
     return moved(y, 2, 1).reshape((*x.shape[:2], *grid.shape[1:-1])).astype(x.dtype)
 
 
+def _affine_grid(node: Node, theta: Value, _: Value) -> Value:
+    size, corners, wide = node.shape("size"), node.flag("align_corners"), accumulator(theta.dtype)
+    problem = f"theta of {format_shape(theta.shape)} makes no grid of {size}"
+    expect(len(size) in (4, 5) and theta.rank == 3, problem)
+    batch, _channels, *space = size
+    count = len(space)
+    for found, wanted in zip(theta.shape, (batch, count, count + 1), strict=True):
+        require_equal(found, wanted, problem)
+    matrix = theta.astype(wide).reshape((batch, *[1] * count, count, count + 1))
+    grid = _column(matrix, count, matrix.rank - 1)
+    for axis, extent in enumerate(space):
+        at = positions(extent).astype(wide) * 2
+        place = (at / clip(scalar(extent - 1, wide), 1, None) if corners else (at + 1) / extent) - 1
+        grid = grid + _column(matrix, count - 1 - axis, matrix.rank - 1) * along(place, 1 + axis, grid.rank)
+    return grid.astype(theta.dtype)
+
+
 def _deform_conv(
     node: Node, x: Value, w: Value, offsets: Value, bias: Value | None = None, mask: Value | None = None
 ) -> Value:
@@ -127,6 +144,7 @@ def _roi_align(node: Node, x: Value, rois: Value, images: Value) -> Value:
 
 
 CONVERTERS: dict[str, Converter] = {
+    "AffineGrid": _affine_grid,
     "DeformConv": _deform_conv,
     "GridSample": _grid_sample,
     "RoiAlign": _roi_align,

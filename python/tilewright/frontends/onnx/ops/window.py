@@ -161,6 +161,15 @@ def _average_pool(node: Node, x: Value) -> Value:
     axes, extents = _rounded(node, declared), list(x.shape[2:])
     sums = _pool(window.window_sum, x.astype(accumulator(x.dtype)), axes)
     if node.flag("count_include_pad"):
+        is_disputed = not node.has("pads") and any(
+            axis.dilation > 1 and axis.count(extent) != plain.count(extent)
+            for axis, plain, extent in zip(axes, declared, extents, strict=True)
+        )
+        expect(
+            not is_disputed,
+            "ONNX's reference and ONNX Runtime disagree on whether count_include_pad counts what ceil_mode "
+            "adds to a dilated window: give the pads, or turn one of them off",
+        )
         # What `ceil_mode` added still doesn't count.
         extents = [d.before + extent + d.after for d, extent in zip(declared, extents, strict=True)]
         axes = [replace(a, before=0, after=a.after - d.after) for a, d in zip(axes, declared, strict=True)]

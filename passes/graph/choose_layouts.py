@@ -19,7 +19,7 @@ from tilewright.dialects.types import type_of
 from tilewright.passes.graph.rewrite import Rules, Sweep, rewrite
 from tilewright.passes.registry import register
 from tilewright.targets import Target
-from tilewright.targets.tiles import tile_columns
+from tilewright.targets.tiles import lanes, tile_columns
 from tilewright.tensor_type import accumulator
 
 
@@ -48,8 +48,13 @@ def absorb_padding(op: ir.Operation, _: Sweep) -> ir.Value | None:
     return ops.rebuild(op, padding.operands[0], w, **merged)
 
 
-def _panels(target: Target, matrix: ir.Value, rows: sym.Dim) -> ir.Value:
+def _panels(target: Target, matrix: ir.Value, rows: sym.Dim, run: sym.Dim) -> ir.Value:
+    """`run` is how many terms of a sum lie side by side in the other operand."""
     tensor = type_of(matrix)
+    width = lanes(target, tensor.dtype)
+    if sym.prove_nonnegative(width - 4 * tensor.shape[-1]) and sym.prove_nonnegative(run - 16 * width):
+        # So few columns would leave most of a vector empty. Apart, each is summed with vectors along it.
+        return pack(matrix, width=1)
     return pack(matrix, width=tile_columns(target, tensor.dtype, tensor.shape[-1], single_row=rows == 1))
 
 
@@ -74,7 +79,7 @@ def _pack_matmul(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
         b = reshape(b, shape=right.shape[-2:])
     y = matmul_packed(
         _converted(a, accumulator(left.dtype)),
-        _panels(target, b, type_of(a).shape[-2]),
+        _panels(target, b, *type_of(a).shape[-2:]),
         columns=right.shape[-1],
     )
     return reshape(_converted(y, result.dtype), shape=result.shape)
@@ -102,7 +107,7 @@ def _pack_conv(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
         x = _converted(x, accumulator(result.dtype))
         y = conv_packed(
             x,
-            _panels(target, w, sym.product((result.shape[0], *result.shape[2:]))),
+            _panels(target, w, sym.product((result.shape[0], *result.shape[2:])), depth),
             window=window,
             filters=filters // groups,
             **steps,

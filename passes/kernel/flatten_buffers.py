@@ -26,6 +26,8 @@ from tilewright.symbolic import Shape
 
 # For all of a kernel's buffers together. What doesn't fit goes on the heap.
 _STACK_BYTES = 128 << 10
+# A longer row is never kept in registers.
+_LONGEST_PADDED_ROW = 128
 
 
 @register("flatten-buffers")
@@ -35,6 +37,13 @@ def flatten_buffers(module: Module) -> None:
         _Flattener(kernel).run()
         erase_unused_arithmetic(kernel)
     run_upstream(module.mlir.operation, "cse")
+
+
+def _whole_vectors(length: int) -> int:
+    """The last vector of a row has a power of two of lanes. If it ran into the next row, it would need a
+    masked store, and the buffer could not stay in registers."""
+    whole, rest = divmod(length, 16)
+    return 16 * whole + (rest and 1 << (rest - 1).bit_length())
 
 
 @dataclass(frozen=True)
@@ -89,6 +98,8 @@ class _Flattener:
         if layout is not None:
             shape = laid_out_shape(layout, shape)
         largest = [max(sym.interval(size)[1], 1) for size in shape]
+        if layout is None and largest and largest[-1] < _LONGEST_PADDED_ROW:
+            largest[-1] = _whole_vectors(int(largest[-1]))
         if (needed := math.prod(largest) * element_bytes(element)) <= self._stack_left:
             self._stack_left -= int(needed)
             shape = tuple(map(int, largest))

@@ -4,9 +4,10 @@ from mlir import ir
 from mlir.dialects import arith, scf
 
 from tilewright import symbolic as sym
-from tilewright.dialects.indices import IndexReader
+from tilewright.dialects.indices import IndexReader, index_constant
 from tilewright.dialects.loop.ops import loop_kind, marked_loops
 from tilewright.dialects.walk import ancestors, body, clone, constant, nested, operations, producer
+from tilewright.symbolic import Dim
 
 # Each one doubles the code.
 _MAX_HOISTS = 2
@@ -15,10 +16,8 @@ _MAX_HOISTS = 2
 def fold_known_guards(kernel: ir.Operation) -> None:
     """Once a loop is unrolled, most of its copies are known to be clear of the edges."""
     reader = IndexReader()
-    tests = [op for op in nested(kernel, "arith.cmpi") if isinstance(op.operands[0].type, ir.IndexType)]
-    for op in tests:
-        if op.attributes["predicate"].value == arith.CmpIPredicate.sge:
-            margin = reader(op.operands[0]) - reader(op.operands[1])
+    for op in nested(kernel, "arith.cmpi"):
+        for margin in _margins(op.result, reader) or ():
             if (holds := sym.prove_nonnegative(margin)) or sym.prove_less(margin, 0):
                 with ir.InsertionPoint(op), op.location:
                     op.result.replace_all_uses_with(constant(op.result.type, holds))
@@ -34,6 +33,7 @@ def _hoist(loop: ir.Operation, hoists_left: int) -> None:
     guards = nested(loop, "scf.if")
     found = ((k, steps) for k, op in enumerate(guards) if (steps := _steps(op.operands[0], loop)) is not None)
     if not hoists_left or (first := next(found, None)) is None:
+        _split_off_interior(loop)
         return
     position, steps = first
     condition = guards[position].operands[0]
@@ -49,6 +49,53 @@ def _hoist(loop: ir.Operation, hoists_left: int) -> None:
             _take_side(nested(copy, "scf.if")[position], side)
             _hoist(copy, hoists_left - 1)
     loop.erase()
+
+
+def _split_off_interior(loop: ir.Operation) -> None:
+    """One test of the least margins, for a copy with no tests at all."""
+    reader, inner = IndexReader(), nested(loop, "scf.for")
+    least: list[Dim] = []
+    for guard in nested(loop, "scf.if"):
+        if (margins := _margins(guard.operands[0], reader)) is None:
+            return
+        for margin in margins:
+            if (bound := _least(margin, inner, reader)) is None:
+                return
+            least.append(bound)
+    if not least or sym.prove_less(sym.minimum(*least), 0):
+        return
+    with ir.InsertionPoint(loop), loop.location:
+        test = arith.cmpi(arith.CmpIPredicate.sge, reader.emit(sym.minimum(*least)), index_constant(0))
+        branch = scf.IfOp(test, has_else=True)
+        with ir.InsertionPoint(branch.then_block):
+            for guard in reversed(nested(clone(loop, {}), "scf.if")):
+                _take_side(guard, 0)
+            scf.yield_([])
+        loop.move_before(scf.YieldOp([], ip=ir.InsertionPoint(branch.else_block)))
+
+
+def _margins(condition: ir.Value, reader: IndexReader) -> list[Dim] | None:
+    """What must be at least 0 for the condition to hold, if it is of that kind."""
+    op = producer(condition)
+    if op is not None and op.name == "arith.andi":
+        a, b = (_margins(operand, reader) for operand in op.operands)
+        return None if a is None or b is None else a + b
+    if op is None or op.name != "arith.cmpi" or not isinstance(op.operands[0].type, ir.IndexType):
+        return None
+    is_margin = op.attributes["predicate"].value == arith.CmpIPredicate.sge
+    return [reader(op.operands[0]) - reader(op.operands[1])] if is_margin else None
+
+
+def _least(margin: Dim, loops: list[ir.Operation], reader: IndexReader) -> Dim | None:
+    """A bound from below that holds all through the loops, which are given outermost first."""
+    for loop in reversed(loops):
+        counter = reader(body(loop).arguments[0])
+        if isinstance(counter, sym.Expr) and sym.leaves(counter) & sym.leaves(margin):
+            split = sym.linear_split(margin, counter) if sym.sole_atom(counter) is not None else None
+            if split is None or not isinstance(split[0], int):
+                return None
+            margin = split[1] + min(split[0], 0) * (reader.trip_count(loop) - 1)
+    return None if any(leaf.kind == "unknown" for leaf in sym.leaves(margin)) else margin
 
 
 def _steps(value: ir.Value, loop: ir.Operation) -> list[ir.Operation] | None:

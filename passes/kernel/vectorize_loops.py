@@ -17,6 +17,7 @@ from tilewright.dialects.loop.reducers import IDENTITIES
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import body, constant, erase_unused_arithmetic, nested, producer, users
 from tilewright.passes.kernel.buffers import element_bytes
+from tilewright.passes.kernel.transposes import stage_transposes
 from tilewright.passes.kernel.widen import LoopFacts, Widener, vector_of
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim
@@ -39,6 +40,7 @@ class _Accumulation:
 def vectorize_loops(module: Module, target: Target) -> None:
     """Vectorize marked loops, with vector tails and vector reductions."""
     for kernel in lowered_kernels(module):
+        stage_transposes(kernel)
         for loop in marked_loops(kernel, "vectorize"):
             del loop.attributes[KIND]
             with ir.InsertionPoint(loop), loop.location:

@@ -30,7 +30,11 @@ def schedule_sliding(sch: Schedule, function: str, model: Model, root: Block, ta
 
     loops = sch.get_loops(sch.get_block(root.name, function))
     extent = block.extents[along]
-    count = -(-extent // -(-extent // _POSITIONS)) if isinstance(extent, int) else _POSITIONS // 2
+    # A wide window shares more in a long tile.
+    most = (
+        max(target.vector_registers // 2 - 2, _POSITIONS) if block.extents[-1] not in (2, 3) else _POSITIONS
+    )
+    count = -(-extent // -(-extent // most)) if isinstance(extent, int) else _POSITIONS // 2
     loops[along], positions = sch.split(loops[along], [None, count])
     loops[channel], vector = sch.split(loops[channel], [None, width])
     sch.reorder(*loops, positions, vector)

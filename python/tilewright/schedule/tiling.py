@@ -74,11 +74,11 @@ def tile_elementwise(block: Block, target: Target) -> Tiling:
         if stride(block, read, k) == 1 and stride(block, read, inner) not in (0, 1, None)
     ]
     line = 64 // itemsize(block.type.dtype)
-    if across and not sym.prove_nonnegative(line - block.extents[inner]):
-        # A transpose: keep to a few lines of the operand, and use each of them up before moving on.
+    if across:
+        # A transpose: a tile is a vector from each of a few rows of the operand, turned over in registers.
         tiling.outer = [entry for entry in tiling.outer if entry[0] != across[0]] + [
             (inner, line),
-            (across[0], 1),
+            (across[0], min(lanes(target, block.type.dtype), 16)),
         ]
     elif estimate(block.extents[inner]) > _CHUNK or all(block.extents[k] == 1 for k, _ in tiling.outer):
         tiling.outer.append((inner, _CHUNK))
@@ -116,24 +116,33 @@ def tile_product(block: Block, target: Target) -> Tiling | None:
     )
     if not choices or tile_rows(target, dtype, columns) == 1:
         return Tiling([*((k, 1) for k in spatial), (j, columns)])
-    i, panel = choices[-1]
-    rows = _even_rows(block.extents[i], tile_rows(target, dtype, columns))
-    outer = [(k, 1) for k in spatial if k != i]
-    depth_bytes = estimate(sym.product(block.extents[block.type.rank :])) * itemsize(dtype)
-    if estimate(panel.type.nbytes) <= target.l2_bytes // 4:
+    return _tile_for_caches(block, *choices[-1], j, columns, target)
+
+
+def _tile_for_caches(block: Block, i: int, panel: Read, j: int, columns: int, target: Target) -> Tiling:
+    """The order of the tiles, whose rows lie along axis i and whose columns lie along j."""
+    dtype, extent, room = block.type.dtype, block.extents[i], target.l2_bytes // 4
+    rows = _even_rows(extent, tile_rows(target, dtype, columns))
+    batches = [(k, 1) for k in range(i)]
+    # The groups of a convolution lie side by side in each row.
+    groups = [(k, 1) for k in range(i + 1, block.type.rank) if k != j]
+    depth_bytes = max(estimate(sym.product(block.extents[block.type.rank :])), 1) * itemsize(dtype)
+    count = max(estimate(sym.product(block.extents[k] for k, _ in groups)), 1)
+    panel_bytes = estimate(panel.type.nbytes)
+    if panel_bytes <= room:
         # All the panels stay in cache, so rows can stream past them once.
-        return Tiling([*outer, (i, rows), (j, columns)], rows=i)
+        return Tiling([*batches, (i, rows), *groups, (j, columns)], rows=i)
     # Otherwise a band of rows stays in cache while the panels stream past it.
-    band = max(target.l2_bytes // 2 // max(depth_bytes, 1), _MIN_BAND_ROWS)
-    if isinstance(extent := block.extents[i], int):
+    band = max(2 * room // (depth_bytes * count), _MIN_BAND_ROWS if count == 1 else _MIN_BAND_ROWS // 4)
+    if isinstance(extent, int):
         band = -(-max(extent, 1) // max(round(extent / band), 1))
     band = -(-band // rows) * rows
-    bands = [] if sym.prove_nonnegative(band - extent) else [(i, band)]
-    passes = -(-depth_bytes * columns // (target.l2_bytes // 4))
+    outer = [*batches, *([] if sym.prove_nonnegative(band - extent) else [(i, band)]), *groups, (j, columns)]
+    passes = -(-depth_bytes * columns // room)
     if passes > 1 and not sym.prove_nonnegative(rows - extent):
         depth = -(-estimate(block.extents[block.type.rank]) // passes)
-        return Tiling([*outer, *bands, (j, columns)], rows=i, prefetch=True, passes=(depth, rows))
-    return Tiling([*outer, *bands, (j, columns), (i, rows)], rows=i, prefetch=True)
+        return Tiling(outer, rows=i, prefetch=True, passes=(depth, rows))
+    return Tiling([*outer, (i, rows)], rows=i, prefetch=True)
 
 
 def _even_rows(extent: Dim, most: int) -> int:

@@ -1,11 +1,11 @@
 // RUN: tilewright-opt --flatten-buffers --canonicalize %s | FileCheck %s
 
-// A small buffer goes on the stack and a large one on the heap. The loop counts its steps.
+// A small buffer goes on the stack, in rows of whole vectors, and a large one on the heap. The loop counts its steps.
 // CHECK-LABEL: @kernel
-// CHECK: %[[SMALL:.*]] = memref.alloca() {{.*}} : memref<60xf32>
+// CHECK: %[[SMALL:.*]] = memref.alloca() {{.*}} : memref<96xf32>
 // CHECK: %[[LARGE:.*]] = memref.alloc() : memref<120000xf32>
 // CHECK: scf.for %[[I:.*]] = %c0 to %c3 step %c1
-// CHECK: %[[ROW:.*]] = arith.muli %[[I]], %c20
+// CHECK: %[[ROW:.*]] = arith.muli %[[I]], %c32
 // CHECK: %[[AT:.*]] = arith.addi %[[ROW]], %c1
 // CHECK: memref.load %[[SMALL]][%[[AT]]]
 // CHECK: memref.load %[[LARGE]][

@@ -1,4 +1,4 @@
-"""Convolutions and products at the sizes where each of their fast forms takes over, against float64 sums."""
+"""Convolutions, products and transposes at the sizes where their fast forms take over, against numpy."""
 
 from functools import partial
 
@@ -130,3 +130,26 @@ def test_products_whose_panels_outgrow_the_cache(depth, columns, target):
         assert_matches(exe(a[:rows]), expected[:rows])
     exe = tw.compile(build(contraction.matmul, type_of(a), b), threads=2, target=target)
     assert_matches(exe(a), expected)
+
+
+@pytest.mark.parametrize("columns", [2, 3, 10, 27])
+def test_products_of_few_columns(columns):
+    a, b = random(21, 300), filters(columns, 300).T.copy()
+    exe = check(contraction.matmul, np.matmul, a, b, symbolic=[21])
+    # A masked store in the loop means that the sums have left the registers, which is 20 times slower.
+    assert not any("masked.store" in text for text in exe.source("llvm"))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("shape", "dtype", "symbolic"),
+    [
+        ((2, 37, 50), "float32", ()),
+        ((2, 37, 50), "float32", (37, 50)),
+        ((1, 7, 32), "float64", ()),
+        ((1, 70, 19), "int8", ()),
+    ],
+)
+def test_transposes(shape, dtype, symbolic, target):
+    function, oracle = (partial(module.transpose, axes=(0, 2, 1)) for module in (movement, np))
+    check(function, oracle, random(*shape, dtype=dtype), symbolic=symbolic, target=target, threads=2)

@@ -30,7 +30,8 @@ class Checks:
 
     def read_inputs(self, inputs: Sequence[Argument], signature: Signature) -> list[Word]:
         """Bind the symbols, and return the number of bytes in each input."""
-        emit, refuse_if, origins = self._emit, self._exits.refuse_if, {}
+        emit, refuse_if = self._emit, self._exits.refuse_if
+        origins: dict[str, list[Part]] = {}
         for what, tensor, address, _ in inputs:
             dtype, rank, number = emit.load(address, DTYPE), emit.load(address, RANK), dtype_number(tensor)
             wanted = f"{what} must be {tensor.dtype} (TW_{tensor.dtype.upper()}, which is {number})"

@@ -6,10 +6,10 @@ from mlir import ir
 
 from tilewright.backend.build import build
 from tilewright.backend.units import Progress, reporting
+from tilewright.backend.weight_block import gather_weights
 from tilewright.database.apply import apply_database
 from tilewright.database.records import RecordStore
 from tilewright.database.sqlite import PathLike, open_database
-from tilewright.backend.weight_block import gather_weights
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import error_at, errors_at
 from tilewright.dialects.functions import (

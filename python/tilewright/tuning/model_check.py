@@ -8,6 +8,7 @@ import numpy as np
 
 from tilewright.backend.build import build
 from tilewright.backend.tracing import Tracer, tracing
+from tilewright.backend.weight_block import gather_weights
 from tilewright.database.apply import apply_database
 from tilewright.database.records import RecordStore, mean_speed
 from tilewright.dialects.context import mlir_context
@@ -76,6 +77,7 @@ class ModelCheck:
             module = self._lowered.copy()
             if database is not None:
                 apply_database(module, database, self._target, self._threads)
+            gather_weights(module)
             return build(module, self._target, self._threads), tracer
 
     def _take_turns(

@@ -1,6 +1,6 @@
 """Reductions, and the normalisations built on them. A reduced axis stays, with size 1."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import Float, Int, Ints
@@ -13,6 +13,7 @@ from tilewright.dialects.graph.declare import (
     require_at_most,
     require_equal,
 )
+from tilewright.dialects.graph.elementwise import log_one_plus
 from tilewright.dialects.graph.movement import with_axis
 from tilewright.dialects.loop import tensors
 from tilewright.dialects.loop.explicit import Destination, Explicit, serial
@@ -125,8 +126,20 @@ def softmax(x: Tensor, *, axis: Int) -> Tensor:
 @declare(Kind.REDUCTION)
 def log_softmax(x: Tensor, *, axis: Int) -> Tensor:
     shifted, exps = _softmax_parts("log_softmax", x, axis)
-    total = _reduce(inlined(exps), [axis], tensors.reduce_sum, "sum")
-    return compute(x.shape, lambda *i: shifted[i] - apply("log", total[with_axis(i, axis, 0)]), "log_softmax")
+    exps = inlined(exps)
+
+    def total(name: str, term: Callable[[Shape], Scalar]) -> Tensor:
+        return _reduce(inlined(compute(x.shape, lambda *i: term(i))), [axis], tensors.reduce_sum, name)
+
+    # The maximum's own 1 stays out of the sum, where it would round a small loss away.
+    rest = total("sum", lambda i: select(shifted[i] == 0, 0, exps[i]))
+    ties = total("ties", lambda i: (shifted[i] == 0).astype(x.dtype))
+
+    def element(*i: Dim) -> Scalar:
+        row = with_axis(i, axis, 0)
+        return shifted[i] - log_one_plus(rest[row] + (ties[row] - 1))
+
+    return compute(x.shape, element, "log_softmax")
 
 
 @declare(Kind.REDUCTION)

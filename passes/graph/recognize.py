@@ -10,15 +10,17 @@ from tilewright.dialects.graph.elementwise import (
     add,
     divide,
     erf,
+    exp,
     gelu,
     gelu_tanh,
+    log,
     multiply,
     sqrt,
     subtract,
     tanh,
 )
 from tilewright.dialects.graph.movement import broadcast_to, reshape
-from tilewright.dialects.graph.reduction import layer_norm, reduce_mean
+from tilewright.dialects.graph.reduction import layer_norm, log_softmax, reduce_max, reduce_mean, reduce_sum
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import users
@@ -32,8 +34,9 @@ _TOLERANCES = {"bfloat16": 8e-3, "float16": 1e-3, "float32": 3e-7, "float64": 1e
 
 @register("recognize")
 def recognize(module: Module) -> None:
-    """Replace decomposed layer norms and GELUs by single ops."""
-    rewrite(module, [([divide], _layer_norm), ([multiply, add], _absorb_vector), ([multiply, divide], _gelu)])
+    """Replace decomposed layer norms, log-softmaxes and GELUs by single ops."""
+    norms = [([divide], _layer_norm), ([multiply, add], _absorb_vector), ([subtract], _log_softmax)]
+    rewrite(module, [*norms, ([multiply, divide], _gelu)])
 
 
 def _either_order(value: ir.Value) -> Iterator[tuple[ir.Value, ir.Value]]:
@@ -129,6 +132,21 @@ def _layer_norm(op: ir.Operation, _: Sweep) -> ir.Value | None:
             )
             return layer_norm(x, scale, bias, epsilon=epsilon)
     return None
+
+
+def _log_softmax(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    """s - log(sum(exp(s))), where s is x - max(x)."""
+    shifted, value = op.operands
+    chain = []
+    for step in log, reduce_sum, exp, subtract:
+        if (found := ops.produced_by(value, step)) is None:
+            return None
+        chain.append(found)
+        value = found.operands[0]
+    top, axes = ops.produced_by(chain[-1].operands[1], reduce_max), ops.attributes(chain[1])["axes"]
+    if top is None or chain[-1].result != shifted or top.operands[0] != value or len(axes) != 1:
+        return None
+    return log_softmax(value, axis=axes[0]) if ops.attributes(top)["axes"] == axes else None
 
 
 def _is_filled_with(value: ir.Value, number: float) -> bool:

@@ -8,7 +8,9 @@ from mlir import ir
 
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.declare import Kind
-from tilewright.dialects.graph.movement import only_splits, reshape
+from tilewright.dialects.graph.movement import only_splits, reshape, transpose
+from tilewright.dialects.graph.window import conv_depthwise
+from tilewright.dialects.graph.winograd import winograd_input
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import users
 from tilewright.symbolic import prove_nonnegative
@@ -99,7 +101,19 @@ def _place_among_users(op: ir.Operation, places: dict[ir.Operation, _Place]) -> 
         type_of(op.operands[0]).shape, type_of(op.result).shape
     ):
         return None
+    if place.repeated and _would_be_gathered(op, place.group.members[0]):
+        return None
     return place if _kind(op) is Kind.STRIDED or not place.repeated else None
+
+
+def _would_be_gathered(op: ir.Operation, anchor: ir.Operation) -> bool:
+    """These anchors load their image in vectors along its last axis, several times over."""
+    if ops.declaration(op) is not transpose or ops.declaration(anchor) not in (
+        conv_depthwise,
+        winograd_input,
+    ):
+        return False
+    return bool(ops.attributes(op)["axes"][-1] != type_of(op.result).rank - 1)
 
 
 def _place_of_operand(user: ir.Operation, number: int, places: dict[ir.Operation, _Place]) -> _Place | None:

@@ -178,7 +178,7 @@ def test_movement_and_indexing(cases):
         F.interpolate(x, (1, 9), mode="bilinear", align_corners=True), F.interpolate(x, (9, 4), mode="bicubic")
         F.interpolate(x[None], scale_factor=1.5, mode="trilinear"), F.interpolate(x[0], 4, mode="linear")
         F.interpolate(x, (3, 8), mode="bilinear", antialias=True), F.interpolate(x, 3, mode="bicubic", antialias=True)
-        F.interpolate(x, scale_factor=1.1), F.interpolate(x, scale_factor=2.05), F.interpolate(x, 3, mode="area")
+        F.interpolate(x, scale_factor=(1.1, 30.5)), F.interpolate(x[0], scale_factor=2.1), F.interpolate(x, 3, mode="area")
         F.grid_sample(x, x[..., :2] / 2, align_corners=False), F.grid_sample(x, x[..., :2], "nearest", "border", True)
         F.scaled_dot_product_attention(x[..., :4, :], x, x, is_causal=True, scale=0.3)
         F.scaled_dot_product_attention(x[0], x[1], x[1], mask.float().log()), F.cross_entropy(m.t(), k)

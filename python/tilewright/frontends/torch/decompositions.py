@@ -10,7 +10,6 @@ from tilewright.frontends.torch.survey import op_name
 
 # Ops that Core ATen leaves whole, and that need no converter, since PyTorch can write them with others.
 _FURTHER = (
-    "_pdist_forward",
     "affine_grid_generator",
     "col2im",
     "grid_sampler_2d",

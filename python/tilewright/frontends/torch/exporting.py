@@ -14,6 +14,7 @@ from torch.export import ExportedProgram
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
 from tilewright.frontends.torch.decompositions import adjusted
+from tilewright.frontends.torch.whole_sequences import WholeSequences
 
 _LINES_QUOTED = 12
 
@@ -36,7 +37,7 @@ def exported(model: Any, args: Any, kwargs: Mapping[str, Any] | None, dynamic_sh
     expect(args is not None or kwargs is not None, "from_torch needs example_args to trace the model with")
     args = tuple(args) if isinstance(args, list | tuple) else () if args is None else (args,)
     module = model if isinstance(model, torch.nn.Module) else _Function(model)
-    with _reported("torch.export can't trace the model"):
+    with _reported("torch.export can't trace the model"), WholeSequences():
         return torch.export.export(module, args, dict(kwargs or {}), dynamic_shapes=dynamic_shapes)
 
 
@@ -49,8 +50,11 @@ def _load(path: str) -> ExportedProgram:
     try:
         with open(path, "rb") as file:
             advice = "save the model with torch.export.save"
-            expect(zipfile.is_zipfile(file), f"{path}: this is not a .pt2 file, or it is cut short: {advice}")
-            pickled = any(name.endswith("/data.pkl") for name in zipfile.ZipFile(file).namelist())
+            members = zipfile.ZipFile(file).infolist() if zipfile.is_zipfile(file) else []
+            # The end of a file that is cut short can look like the smaller archive that it holds.
+            is_whole = any(member.header_offset == 0 for member in members)
+            expect(is_whole, f"{path}: this is not a .pt2 file, or it is cut short: {advice}")
+            pickled = any(member.filename.endswith("/data.pkl") for member in members)
             expect(not pickled, f"{path}: this is from torch.save or TorchScript, not a .pt2 file: {advice}")
             file.seek(0)
             with _reported(f"{path}: PyTorch can't load this file"), _silenced("torch.export"):

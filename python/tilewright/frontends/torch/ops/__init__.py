@@ -12,6 +12,7 @@ from tilewright.frontends.torch.ops import (
     control,
     creation,
     elementwise,
+    gradients,
     indexing,
     movement,
     normalization,
@@ -29,6 +30,7 @@ _FAMILIES = (
     control,
     creation,
     elementwise,
+    gradients,
     indexing,
     movement,
     normalization,
@@ -42,9 +44,10 @@ _FAMILIES = (
 
 
 def _full_names(key: str) -> Iterator[str]:
-    op, _, overloads = key.partition(".")
+    space, _, rest = key.rpartition("::")
+    op, _, overloads = rest.partition(".")
     for overload in (overloads or "default").split("|"):
-        yield key if op == "higher_order" else f"aten.{op}.{overload}"
+        yield f"{space}.{op}" if space == "higher_order" else f"{space or 'aten'}.{op}.{overload}"
 
 
 CONVERTERS: dict[str, Converter] = {

@@ -12,21 +12,14 @@ from tilewright.frontends.torch.ops.creation import dropout
 from tilewright.frontends.torch.sizes import Number
 from tilewright.frontends.values import Value, apply, scalar
 from tilewright.symbolic import Dim
+from tilewright.tensor_type import accumulator
 
 
-def _scores(
+def scores_of(
     query: Value, key: Value, mask: Value | None, is_causal: bool, scale: Number | None
 ) -> tuple[Value, Value | None]:
     """The scores, and which queries the mask leaves no key for."""
-    query, depth = widened(query), query.shape[-1]
-    if scale is None and isinstance(depth, int):
-        scale = 1 / math.sqrt(depth or 1)
-    factor = (
-        1 / apply(elementwise.sqrt, scalar(depth, query.dtype))
-        if scale is None
-        else as_value(scale, query.dtype)
-    )
-    scores = matmul(query, moved(_for_each_head(key, query), -1, -2)) * factor
+    scores = matmul(widened(query), moved(for_each_head(key, query), -1, -2)) * scale_of(query, scale)
     bias = None if mask is None else _additive(mask, scores.dtype)
     if is_causal:
         past = _additive(positions(key.shape[-2]) <= along(positions(query.shape[-2]), 0, 2), scores.dtype)
@@ -38,11 +31,20 @@ def _scores(
     )
 
 
+def scale_of(query: Value, scale: Number | None) -> Value:
+    depth, dtype = query.shape[-1], accumulator(query.dtype)
+    if scale is not None:
+        return as_value(scale, dtype)
+    if isinstance(depth, int):
+        return scalar(1 / math.sqrt(depth or 1), dtype)
+    return 1 / apply(elementwise.sqrt, scalar(depth, dtype))
+
+
 def _additive(mask: Value, dtype: str) -> Value:
     return where(mask, scalar(0, dtype), -math.inf) if mask.dtype == "bool" else mask.astype(dtype)
 
 
-def _for_each_head(x: Value, query: Value) -> Value:
+def for_each_head(x: Value, query: Value) -> Value:
     """Groups of the query's heads may share a key and a value."""
     x = widened(x)
     if min(x.rank, query.rank) < 3 or 1 in (x.shape[-3], query.shape[-3]) or x.shape[-3] == query.shape[-3]:
@@ -55,7 +57,7 @@ def _for_each_head(x: Value, query: Value) -> Value:
 
 def _attend(node: Node, scores: Value, is_blind: Value | None, value: Value, p: float) -> Value:
     weights = dropout(node, apply(reduction.softmax, scores, axis=scores.rank - 1), p, True)[0]
-    result = matmul(weights, _for_each_head(value, scores))
+    result = matmul(weights, for_each_head(value, scores))
     return result if is_blind is None else where(is_blind, 0, result)
 
 
@@ -70,7 +72,7 @@ def _attention(
     scale: Number | None,
     **_: Any,
 ) -> Value:
-    return _attend(node, *_scores(query, key, mask, is_causal, scale), value, p)
+    return _attend(node, *scores_of(query, key, mask, is_causal, scale), value, p)
 
 
 def _attention_for_cpu(
@@ -83,7 +85,7 @@ def _attention_for_cpu(
     attn_mask: Value | None,
     scale: Number | None,
 ) -> list[Value]:
-    scores, is_blind = _scores(query, key, attn_mask, is_causal, scale)
+    scores, is_blind = scores_of(query, key, attn_mask, is_causal, scale)
     result = _attend(node, scores, is_blind, value, p)
     if not node.wants_output(1):
         return [result]

@@ -58,10 +58,10 @@ def _assert_tensor(node: Node, holds: Value, message: str = "an assertion fails"
 
 
 CONVERTERS: dict[str, Converter] = {
-    "higher_order.cond": _cond,
-    "higher_order.while_loop": _while,
-    "higher_order.scan": _scan,
-    "higher_order.map_impl": lambda node, step, rows, others: _scan(node, step, [], rows, others),
+    "higher_order::cond": _cond,
+    "higher_order::while_loop": _while,
+    "higher_order::scan": _scan,
+    "higher_order::map_impl": lambda node, step, rows, others: _scan(node, step, [], rows, others),
     "_local_scalar_dense": lambda node, x: item(x, "what item() reads").astype(number_dtype(node.example)),
     "_assert_scalar": _assert_scalar,
     "_assert_async.default|msg": _assert_tensor,

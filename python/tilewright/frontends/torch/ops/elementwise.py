@@ -12,7 +12,7 @@ from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value, promoted
 from tilewright.frontends.torch.sizes import Number, truncated
 from tilewright.frontends.values import Value, apply
-from tilewright.tensor_type import FLOATS
+from tilewright.tensor_type import FLOATS, itemsize
 
 Rule = Callable[..., Value]
 
@@ -86,6 +86,27 @@ def _is_infinite(node: Node, x: Value) -> Value:
     return equal(apply(ops.absolute, x), math.inf) if x.dtype in FLOATS else full(x.shape, False, "bool")
 
 
+def _sign_bit(x: Value) -> Value:
+    return (apply(ops.bitcast, x, dtype=f"int{8 * itemsize(x.dtype)}") if x.dtype in FLOATS else x) < 0
+
+
+def _copy_sign(x: Value, signs: Value) -> Value:
+    magnitude = apply(ops.absolute, x)
+    return where(_sign_bit(signs), -magnitude, magnitude)
+
+
+def _hypotenuse(a: Value, b: Value) -> Value:
+    """Scaled by the longer side, whose square might overflow."""
+    a, b = apply(ops.absolute, a), apply(ops.absolute, b)
+    long, short = apply(ops.maximum, a, b), apply(ops.minimum, a, b)
+    ratio = short / where(long > 0, long, 1)
+    return where(equal(a, math.inf) | equal(b, math.inf), math.inf, long * apply(ops.sqrt, 1 + ratio * ratio))
+
+
+def _skipping_nan(op: GraphOp) -> Rule:
+    return lambda a, b: where(equal(a, a), where(equal(b, b), apply(op, a, b), a), b)
+
+
 _DIRECT = {
     "abs": ops.absolute,
     "neg": ops.negative,
@@ -115,6 +136,12 @@ CONVERTERS: dict[str, Converter] = {
     # In float64, so that a power of the base gives a whole number.
     "log2": _arithmetic(lambda x: apply(ops.log, x.astype("float64")) / math.log(2)),
     "log10": _arithmetic(lambda x: apply(ops.log, x.astype("float64")) / math.log(10)),
+    "erfc": _arithmetic(lambda x: 1 - apply(ops.erf, x.astype("float64"))),
+    "hypot": _arithmetic(_hypotenuse),
+    "fmax": _arithmetic(_skipping_nan(ops.maximum)),
+    "fmin": _arithmetic(_skipping_nan(ops.minimum)),
+    "copysign.Tensor|Scalar": _arithmetic(_copy_sign),
+    "signbit": lambda node, x: _sign_bit(*promoted(x.dtype, x)),
     "sign": _arithmetic(lambda x: (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)),
     "floor": _rounding(functools.partial(apply, ops.floor)),
     "ceil": _rounding(functools.partial(apply, ops.ceil)),

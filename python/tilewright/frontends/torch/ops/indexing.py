@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilewright import symbolic as sym
-from tilewright.dialects.graph import elementwise, indexing, sorting
+from tilewright.dialects.graph import elementwise, indexing, reduction, sorting, updates
 from tilewright.frontends.arrays import (
     axis_of,
     broadcast_to,
@@ -146,6 +146,26 @@ def _is_grid(picks: Picks) -> bool:
     return all(size == 1 for k, shape in enumerate(shapes) for size in (*shape[:k], *shape[k + 1 :]))
 
 
+def _masked_select(node: Node, x: Value, mask: Value) -> Value:
+    shape = elementwise.broadcast_shapes(x.shape, mask.shape)
+    x, mask = (broadcast_to(each, shape).reshape([sym.product(shape)]) for each in (x, mask))
+    return take(x, *nonzero(mask), 0)
+
+
+def _repeated_positions(node: Node, counts: Value, output_size: Dim | None) -> Value:
+    """Each position, as many times as its count says."""
+    counts = counts.astype("int64")
+    ends, total = (
+        apply(reduction.cumsum, counts, axis=0),
+        size_from(apply(reduction.reduce_sum, counts, axes=[0])),
+    )
+    ones = full(ends.shape, 1, "int64")
+    passed = apply(
+        updates.scatter_along_axis, full([total + 1], 0, "int64"), ones, ends, axis=0, combine="add"
+    )
+    return sliced(apply(reduction.cumsum, passed, axis=0), {0: (0, total, 1)})
+
+
 def _embedding(node: Node, table: Value, indices: Value, *_: Any) -> Value:
     return take(table, indices, 0)
 
@@ -158,5 +178,7 @@ CONVERTERS: dict[str, Converter] = {
     "embedding": _embedding,
     "index.Tensor": _index,
     "_unsafe_index.Tensor": _index,
+    "masked_select": _masked_select,
+    "repeat_interleave.Tensor": _repeated_positions,
     "nonzero": _nonzero,
 }

@@ -15,7 +15,7 @@ from tilewright.symbolic import Dim
 from tilewright.tensor_type import FLOATS
 
 
-def _slides(x: Value, count: int, ceil_mode: bool, *rows: Sequence[int]) -> list[Slide]:
+def slides_of(x: Value, count: int, ceil_mode: bool, *rows: Sequence[int]) -> list[Slide]:
     """From the sizes, strides, padding and dilations. `ceil_mode` is padding, for one more window."""
     slides = [Slide()] * (x.rank - count)
     for size, stride, pad, dilation in zip(*(each_axis(row or rows[0], count) for row in rows), strict=True):
@@ -25,7 +25,7 @@ def _slides(x: Value, count: int, ceil_mode: bool, *rows: Sequence[int]) -> list
 
 
 def _max_pool(count: int, node: Node, x: Value, *arguments: Sequence[int]) -> list[Value]:
-    slides = _slides(x, count, bool(arguments[-1]), *arguments[:-1])
+    slides = slides_of(x, count, bool(arguments[-1]), *arguments[:-1])
     top = pooled(window.window_max, x, slides)
     if not node.wants_output(1):
         return [top]
@@ -71,7 +71,7 @@ def _average_pool(
     counts_padding: bool,
     divisor: int | None,
 ) -> Value:
-    slides = _slides(x, count, ceil_mode, sizes, strides, padding, [1])
+    slides = slides_of(x, count, ceil_mode, sizes, strides, padding, [1])
     if divisor is not None:
         return pooled(window.window_sum, widened(x), slides) / divisor
     # What `ceil_mode` added never counts.
@@ -80,7 +80,7 @@ def _average_pool(
     )
 
 
-def _adaptive_windows(extent: Dim, count: Dim) -> tuple[Value, Value]:
+def adaptive_windows(extent: Dim, count: Dim) -> tuple[Value, Value]:
     """Each window's positions, as a row that repeats the last to fill up, and which are not repeats."""
     edges = with_new_axis(positions(count), 1) * extent
     first, last = edges / count, (edges + (extent - 1)) / count
@@ -94,7 +94,7 @@ def _adaptive_average(node: Node, x: Value, sizes: Sequence[Dim]) -> Value:
         return apply(reduction.reduce_mean, x, axes=axes)
     for axis, size in zip(axes, sizes, strict=True):
         if size != x.shape[axis]:
-            places, counted = _adaptive_windows(x.shape[axis], size)
+            places, counted = adaptive_windows(x.shape[axis], size)
             counted = counted.reshape((*counted.shape, *[1] * (x.rank - axis - 1)))
             sums = apply(reduction.reduce_sum, where(counted, take(x, places, axis), 0), axes=[axis + 1])
             x = drop_axes(sums / apply(reduction.reduce_sum, counted.astype(x.dtype), axes=[1]), [axis + 1])
@@ -103,7 +103,7 @@ def _adaptive_average(node: Node, x: Value, sizes: Sequence[Dim]) -> Value:
 
 def _adaptive_max(node: Node, x: Value, sizes: Sequence[Dim]) -> list[Value]:
     top, first = x, x.rank - len(sizes)
-    places = [_adaptive_windows(extent, size)[0] for extent, size in zip(x.shape[first:], sizes, strict=True)]
+    places = [adaptive_windows(extent, size)[0] for extent, size in zip(x.shape[first:], sizes, strict=True)]
     for axis, rows in enumerate(places, first):
         top = drop_axes(apply(reduction.reduce_max, take(top, rows, axis), axes=[axis + 1]), [axis + 1])
     return [top, _where_found(x, top, places)] if node.wants_output(1) else [top]

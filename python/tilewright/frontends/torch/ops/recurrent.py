@@ -11,6 +11,7 @@ from tilewright.frontends.recurrent import gru_update, lstm_update, recur, sigmo
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.ops.contraction import linear
 from tilewright.frontends.torch.ops.creation import dropout
+from tilewright.frontends.torch.whole_sequences import LAYERS
 from tilewright.frontends.values import Value, apply
 
 # The next state, from the input's share of the gates, the hidden state's share, and the state.
@@ -74,9 +75,15 @@ def _layers(
     return [moved(x, 0, int(batch_first)), *(stack(parts, 0) for parts in zip(*ends, strict=True))]
 
 
+_UPDATES: dict[str, Update] = {
+    "lstm": _lstm,
+    "gru": _gru,
+    "rnn_tanh": _plain(elementwise.tanh),
+    "rnn_relu": _plain(elementwise.relu),
+}
+
 CONVERTERS: dict[str, Converter] = {
-    "lstm.input": partial(_layers, _lstm),
-    "gru.input": partial(_layers, _gru),
-    "rnn_tanh.input": partial(_layers, _plain(elementwise.tanh)),
-    "rnn_relu.input": partial(_layers, _plain(elementwise.relu)),
+    key: partial(_layers, _UPDATES[name])
+    for name in LAYERS
+    for key in (f"{name}.input", f"tilewright::{name}")
 }

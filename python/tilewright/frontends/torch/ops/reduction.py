@@ -8,7 +8,17 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, reduction, sorting, updates
 from tilewright.dialects.graph.declare import GraphOp
 from tilewright.dialects.graph.indexing import take_along_axis
-from tilewright.frontends.arrays import along, clip, equal, flipped, positions, sliced, where, with_new_axis
+from tilewright.frontends.arrays import (
+    along,
+    clip,
+    equal,
+    flipped,
+    positions,
+    sliced,
+    take,
+    where,
+    with_new_axis,
+)
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import promoted, reduced_axes, widened, with_axis
 from tilewright.frontends.values import Value, apply, require_at_most, scalar
@@ -73,6 +83,14 @@ def _vector_norm(node: Node, x: Value, order: float, dims: Dims, keepdim: bool) 
 def _distances(node: Node, a: Value, b: Value, order: float, _: int | None) -> Value:
     differences = with_new_axis(widened(a), -2) - with_new_axis(widened(b), -3)
     return norm(differences, order, [differences.rank - 1]).reshape(node.shape)
+
+
+def _distances_within(node: Node, x: Value, order: float) -> Value:
+    """Those of the pairs of rows above the diagonal, row by row."""
+    count, differences = x.shape[0], with_new_axis(x, 1) - x
+    is_pair = (positions(count) > with_new_axis(positions(count), 1)).reshape([count * count])
+    pairs = sliced(apply(sorting.true_positions, is_pair), {0: (0, node.shape[0], 1)})
+    return take(norm(differences, order, [2]).reshape([count * count]), pairs, 0)
 
 
 def _position(op: GraphOp) -> Converter:
@@ -167,6 +185,7 @@ CONVERTERS: dict[str, Converter] = {
     "var_mean.correction": _variance_and_mean,
     "linalg_vector_norm": _vector_norm,
     "_cdist_forward": _distances,
+    "_pdist_forward": _distances_within,
     "argmax": _position(reduction.argmax),
     "argmin": _position(reduction.argmin),
     "max.dim": _with_position(reduction.reduce_max, reduction.argmax),

@@ -5,7 +5,7 @@ from functools import partial
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise
-from tilewright.frontends.arrays import clip, positions
+from tilewright.frontends.arrays import clip, equal, positions, where
 from tilewright.frontends.resampling import cubic, interpolated, resized, triangle
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import widened
@@ -38,8 +38,11 @@ def _smooth(
     for axis, step in enumerate(_steps(node, x, scales, corners), 2):
         at = positions(node.shape[axis]).astype(step.dtype)
         found = at * step if corners else (at + 0.5) * step - 0.5
-        if mode == "cubic" or node.shape[axis] != x.shape[axis]:
+        if mode == "cubic":
             places[axis] = found
+        elif node.shape[axis] != x.shape[axis]:
+            # Whatever the scale, an axis that turns out to keep its size is copied.
+            places[axis] = where(equal(scalar(node.shape[axis], "int64"), x.shape[axis]), at, found)
     return _rounded(resized(x, places, mode), x.dtype)
 
 

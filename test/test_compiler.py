@@ -60,7 +60,7 @@ def test_equal_kernels_compile_once_and_a_warm_cache_compiles_nothing(tmp_path, 
     monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path))
 
     def compiled_units(layers):
-        x, w, reports = random(3, 8), random(8, 8), []
+        x, w, reports = random(9, 8), random(8, 8), []
         module = build(
             lambda x, w: reduce(lambda y, _: relu(matmul(y, w)), range(layers), x), type_of(x), type_of(w)
         )

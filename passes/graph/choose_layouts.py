@@ -11,11 +11,11 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.contraction import matmul, matmul_packed, pack
 from tilewright.dialects.graph.elementwise import cast
-from tilewright.dialects.graph.in_place import is_view_of_written
 from tilewright.dialects.graph.movement import pad, reshape, transpose
 from tilewright.dialects.graph.window import conv, conv_depthwise, conv_packed
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
+from tilewright.passes.graph.few_rows import is_better_unpacked
 from tilewright.passes.graph.rewrite import Rules, Sweep, rewrite
 from tilewright.passes.registry import register
 from tilewright.targets import Target
@@ -66,13 +66,13 @@ def _converted(x: ir.Value, dtype: str) -> ir.Value:
     return x if type_of(x).dtype == dtype else cast(x, dtype=dtype)
 
 
-def _pack_matmul(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
+def _pack_matmul(target: Target, op: ir.Operation, sweep: Sweep) -> ir.Value | None:
     a, b = op.operands
     left, right, result = type_of(a), type_of(b), type_of(op.result)
     if right.shape[-1] == 1:
         return None  # One column is contiguous as it is.
-    if is_view_of_written(b):
-        return None  # Packing would copy a whole key-value cache for each token.
+    if is_better_unpacked(op, sweep):
+        return None
     if all(size == 1 for size in right.shape[:-2]):
         # All batches meet the same matrix, so their rows make one product.
         a = reshape(a, shape=(sym.product(left.shape[:-1]), left.shape[-1]))

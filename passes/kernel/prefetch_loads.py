@@ -1,11 +1,13 @@
 """Asks for memory ahead of the loops that a schedule annotated with "prefetch", a number of iterations."""
 
+import itertools
+
 from mlir import ir
 from mlir.dialects import memref
 
 from tilewright import symbolic as sym
 from tilewright.dialects.indices import IndexReader
-from tilewright.dialects.loop.ops import PREFETCH
+from tilewright.dialects.loop.ops import MAX_UNROLL, PREFETCH, loop_kind
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import ancestors, body, nested, producer
 from tilewright.passes.kernel.buffers import element_bytes
@@ -69,15 +71,26 @@ def _streams(loop: ir.Operation, reader: IndexReader) -> dict[tuple[ir.Value, Di
     counter, found = reader(body(loop).arguments[0]), {}
     if not isinstance(counter, sym.Expr):
         return {}
-    inner = [reader(body(each).arguments[0]) for each in nested(loop, "scf.for")[1:]]
     for load in nested(loop, "memref.load"):
-        buffer, offset = load.operands
-        start = sym.substitute(reader(offset), {each: 0 for each in inner if isinstance(each, sym.Expr)})
-        split = sym.linear_split(start, counter)
-        source = producer(buffer)
+        buffer, source = load.operands[0], producer(load.operands[0])
         is_outside = source is None or (loop not in ancestors(source) and source.name != "memref.alloca")
-        is_known = all(leaf.kind != "unknown" for leaf in sym.leaves(start))
-        stride = split[0] if split and is_outside and is_known else None
-        if isinstance(stride, int) and stride * element_bytes(buffer.type.element_type) in _STREAM_BYTES:
-            found[buffer, start] = stride
+        for start in _starts(load, loop, reader) if is_outside else ():
+            split = sym.linear_split(start, counter)
+            is_known = all(leaf.kind != "unknown" for leaf in sym.leaves(start))
+            stride = split[0] if split and is_known else None
+            if isinstance(stride, int) and stride * element_bytes(buffer.type.element_type) in _STREAM_BYTES:
+                found[buffer, start] = stride
     return found
+
+
+def _starts(load: ir.Operation, loop: ir.Operation, reader: IndexReader) -> list[Dim]:
+    """The load's first offset in an iteration. Each copy that unrolling will make has its own."""
+    starts = [reader(load.operands[1])]
+    for inner in itertools.takewhile(lambda each: each != loop, ancestors(load)):
+        if inner.name == "scf.for" and isinstance(counter := reader(body(inner).arguments[0]), sym.Expr):
+            copies = sym.interval(reader.trip_count(inner))[1] if loop_kind(inner) == "unroll" else 1
+            values = range(int(min(copies, MAX_UNROLL)))
+            starts = list(
+                dict.fromkeys(sym.substitute(each, {counter: k}) for each in starts for k in values)
+            )
+    return starts

@@ -16,6 +16,7 @@ from tilewright.dialects.loop.analysis import AxisKind, Block
 from tilewright.schedule import tiling
 from tilewright.schedule.arrange import AxisMaps, schedule_tile, tile_members
 from tilewright.schedule.grouped_products import schedule_grouped_product
+from tilewright.schedule.matvec import schedule_matvec
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
 from tilewright.schedule.separable import schedule_separable
@@ -74,5 +75,6 @@ RULES: list[Rule] = [
     schedule_grouped_product,
     schedule_separable,
     schedule_sliding,
+    schedule_matvec,
     _schedule_any,
 ]

@@ -56,10 +56,10 @@ func.func @symbolic_filters(%x: !x, %w: tensor<?x4x1xf32, ["f"]>) -> tensor<1x?x
 
 // CHECK-LABEL: @half_precision_panels_stay_narrow
 // CHECK: "graph.cast"({{.*}}) {dtype = "float32"}
-// AVX2: "graph.matmul_packed"({{.*}} : (tensor<8x8xf32>, tensor<8x8x16xf16>) -> tensor<8x128xf32>
-// AVX512: "graph.matmul_packed"({{.*}} : (tensor<8x8xf32>, tensor<2x8x64xf16>) -> tensor<8x128xf32>
+// AVX2: "graph.matmul_packed"({{.*}} : (tensor<9x8xf32>, tensor<8x8x16xf16>) -> tensor<9x128xf32>
+// AVX512: "graph.matmul_packed"({{.*}} : (tensor<9x8xf32>, tensor<2x8x64xf16>) -> tensor<9x128xf32>
 // CHECK-NEXT: "graph.cast"({{.*}}) {dtype = "float16"}
-func.func @half_precision_panels_stay_narrow(%a: tensor<8x8xf16>, %b: tensor<8x128xf16>) -> tensor<8x128xf16> {
-  %0 = "graph.matmul"(%a, %b) : (tensor<8x8xf16>, tensor<8x128xf16>) -> tensor<8x128xf16>
-  return %0 : tensor<8x128xf16>
+func.func @half_precision_panels_stay_narrow(%a: tensor<9x8xf16>, %b: tensor<8x128xf16>) -> tensor<9x128xf16> {
+  %0 = "graph.matmul"(%a, %b) : (tensor<9x8xf16>, tensor<8x128xf16>) -> tensor<9x128xf16>
+  return %0 : tensor<9x128xf16>
 }

@@ -1,5 +1,6 @@
 """`Executable.save` and `tw.load`."""
 
+import ctypes
 import errno
 import os
 import re
@@ -13,11 +14,11 @@ import numpy as np
 import pytest
 
 import tilewright as tw
-from support.deployed import WEIGHT, check_every_kind, halve, of_every_kind, rows
+from support.deployed import WEIGHT, check_every_kind, halve, of_every_kind, of_tensors, rows, tensor_results
 from support.graphs import assert_matches
 from support.programs import module_of
 from tilewright import graph
-from tilewright.runtime import container, externs
+from tilewright.runtime import container, externs, processor
 from tilewright.targets import host_target, target
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -73,36 +74,79 @@ def test_another_architecture_is_refused_by_name():
 
 def test_a_missing_feature_is_refused_by_name(path, monkeypatch):
     feature = {"x86_64": "sse2", "aarch64": "neon"}[HERE]
-    fewer = target.host_features() | {feature: False}
-    monkeypatch.setattr(target, "host_features", lambda: fewer)
+    fewer = processor.these_features() - {feature}
+    monkeypatch.setattr(processor, "these_features", lambda: fewer)
     with pytest.raises(tw.Error, match=f"model.tw: .* needs {feature}, which this machine lacks"):
         tw.load(path)
 
 
-def test_a_new_process_runs_it_with_no_compiler(path):
-    tw.compile(product(), "cpu -libs=cblas").save(with_blas := path.with_name("blas.tw"))
-    assert b"cblas.sgemm" in with_blas.read_bytes()
+def test_the_cpu_answers_as_it_does_to_llvm():
+    used = {*target.AVX512, *target.NEON}
+    assert processor.these_features() == {name for name in used if target.host_features().get(name)}
+    assert set(processor.X86_FEATURES) == set(target.AVX512)
+
+
+def modules_after_running(path, prelude=""):
+    """In a new process, on enough rows for threads, from Python and from the command line."""
     script = f"""
-import sys, tilewright as tw
+import os, sys, numpy, tilewright as tw
 from tilewright.cli.main import main
-for path in sys.argv[1:]:
-    assert tw.load(path)({rows(2).tolist()}).tolist() == {(rows(2) @ WEIGHT).tolist()}
+{prelude}
+x, weight = numpy.ones((30_000, 8), "float32"), numpy.array({WEIGHT.tolist()})
+assert (tw.load(sys.argv[1], threads=2)(x) == x @ weight).all()
 assert main(["run", sys.argv[1]]) == 0
 print(*sys.modules)
 """
-    loaded = subprocess.check_output([sys.executable, "-c", script, path, with_blas], text=True).split()
-    assert "tilewright.runtime.archive" in loaded
-    assert not {"mlir", "onnx", "tilewright.dialects", "tilewright.backend"} & set(loaded)
+    return set(subprocess.check_output([sys.executable, "-c", script, path], text=True).split())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere LLVM links")
+def test_a_new_process_runs_it_with_no_compiler(tmp_path):
+    def in_a_branch(_, x):
+        return graph.if_(graph.shape_of(x)[0] > 0, lambda: x @ WEIGHT, lambda: x @ -WEIGHT)
+
+    tw.compile(module_of(in_a_branch, x=graph.Tensor(("n", 8)))).save(path := tmp_path / "model.tw")
+    heavy = {"mlir", "llvmlite", "onnx", "ml_dtypes", "tilewright.dialects", "tilewright.backend"}
+    assert heavy & modules_after_running(path) == set()
+    # A release whose thread pool differs from the file's compiles its own.
+    newer = "from tilewright.runtime import thread_pool; thread_pool._STACK_BYTES *= 2"
+    assert heavy & modules_after_running(path, newer) == {"llvmlite"}
+
+
+def test_a_new_process_finds_openblas(tmp_path):
+    tw.compile(product(), "cpu -libs=cblas").save(path := tmp_path / "model.tw")
+    assert {"scipy_openblas32", "mlir"} & modules_after_running(path) == {"scipy_openblas32"}
+
+
+def test_libm_float16_and_loops_on_the_oldest_cpu(tmp_path):
+    tw.compile(of_tensors(), {"x86_64": "cpu:x86-64", "aarch64": "cpu:cortex-a53"}[HERE]).save(
+        tmp_path / "m.tw"
+    )
+    inputs = rows(9), np.array([8, 0, 8])
+    for result, expected in zip(tw.load(tmp_path / "m.tw")(*inputs), tensor_results(*inputs), strict=True):
+        assert_matches(result, expected)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_weights_are_used_where_they_are_mapped(path):
+def test_weights_are_used_where_they_are_mapped_and_all_is_given_back(path):
     loaded = tw.load(path)
     (line,) = [line for line in Path("/proc/self/maps").read_text().splitlines() if line.endswith(str(path))]
     start, end = (int(number, 16) for number in line.split()[0].split("-"))
     (weight,) = loaded._image.constants
     assert start <= weight.ctypes.data < end
     assert weight.ctypes.data % 64 == 0
+    entry = ctypes.cast(loaded._entry, ctypes.c_void_p).value
+    assert permissions_at(entry) == "r-xp"
+    del loaded, weight
+    assert "x" not in permissions_at(entry)
+    assert str(path) not in Path("/proc/self/maps").read_text()
+
+
+def permissions_at(address):
+    for span, permissions, *_ in map(str.split, Path("/proc/self/maps").read_text().splitlines()):
+        if address in range(*(int(end, 16) for end in span.split("-"))):
+            return permissions
+    return ""
 
 
 def test_a_changed_byte_anywhere_is_noticed(path):
@@ -118,10 +162,10 @@ def test_a_changed_byte_anywhere_is_noticed(path):
 
 
 def test_a_large_file_is_checked_to_its_end(tmp_path):
-    sections = [np.full(20 << 20, k, np.uint8) for k in range(2)]
+    sections = [np.random.default_rng(k).integers(2, size=(17 << 20) + k, dtype="uint8") for k in (1, 63)]
     with (path := tmp_path / "large.tw").open("w+b", buffering=0) as file:
         container.write(file, "manifest", sections)
-        assert container.read(path)[1][1][-1] == 1
+        assert all(map(np.array_equal, container.read(path)[1], sections))
         os.pwrite(file.fileno(), b"\2", file.tell() - 1)
     with pytest.raises(tw.Error, match="don't match their checksums"):
         container.read(path)

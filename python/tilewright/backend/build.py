@@ -34,6 +34,8 @@ from tilewright.runtime import abi
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.externs import ExternCall
 from tilewright.runtime.image import Image
+from tilewright.runtime.jit import link
+from tilewright.runtime.processor import Processor
 from tilewright.runtime.signature import Array, Signature, SizeCheck
 from tilewright.targets import Target
 
@@ -58,10 +60,12 @@ def build(module: Module, target: Target, threads: int | None) -> Executable:
         signature.inputs + signature.outputs
     )
     uses_heap = not is_plain or abi.NEW in host
+    features = tuple(feature[1:] for feature in target.features.split(",") if feature.startswith("+"))
+    processor = Processor(target.name, target.triple, target.cpu, features)
     image = Image(
-        signature, target, [unit.object_code for unit in units], table, failures, defined, uses_heap
+        signature, processor, [unit.object_code for unit in units], table, failures, defined, uses_heap
     )
-    return Executable(image, threads, partial(_sources, units, target))
+    return Executable(image, threads, partial(_sources, units, target), link)
 
 
 def _table_entry(op: ir.Operation, module: Module) -> Array | ExternCall:

@@ -20,11 +20,10 @@ from tilewright.cli.terminal import say
 from tilewright.cli.timing import time_calls
 from tilewright.durations import format_seconds
 from tilewright.errors import Error
-from tilewright.runtime.archive import read_image
+from tilewright.runtime.archive import read_saved
 from tilewright.runtime.container import is_container
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.files import replacing
-from tilewright.runtime.saving import save
 from tilewright.runtime.signature import Array
 from tilewright.runtime.thread_pool import check_threads
 
@@ -105,6 +104,8 @@ def profile(arguments: Namespace) -> int:
 
 
 def compile(arguments: Namespace) -> int:
+    from tilewright.runtime.saving import save
+
     output, dims = arguments.output, _by_name(arguments.dims, "--dim")
     if output.suffix not in (".tw", ".so"):
         raise Error(f"{output}: name a .tw file for tw.load, or a .so file for a shared library")
@@ -114,7 +115,7 @@ def compile(arguments: Namespace) -> int:
         if dims:
             raise Error(f"{arguments.model}: it is already compiled, so --dim can't change it")
         check_threads(arguments.threads)
-        image, threads = read_image(arguments.model)
+        image, threads, _ = read_saved(arguments.model)
         save(image, arguments.threads or threads, output)
     else:
         model = _import(arguments, dims)

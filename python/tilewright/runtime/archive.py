@@ -1,17 +1,19 @@
 """`load`: from a .tw file to an executable."""
 
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from tilewright.errors import Error
-from tilewright.runtime import container
+from tilewright.runtime import container, resident
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.externs import ExternCall, Function, check_function
 from tilewright.runtime.files import as_path
-from tilewright.runtime.image import Image
-from tilewright.runtime.manifest import restore
+from tilewright.runtime.linking.loader import load_objects
+from tilewright.runtime.manifest import Saved, restore
+from tilewright.runtime.services import Library, runtime_symbols
 from tilewright.runtime.thread_pool import check_threads
 
 
@@ -29,7 +31,7 @@ def load(
     check_threads(threads)
     for name, function in (externs or {}).items():
         check_function(name, function)
-    image, saved_threads = read_image(path)
+    image, saved_threads, prebuilt = read_saved(path)
     if missing := image.target.missing_features():
         raise Error(
             f"{path}: it was compiled for {image.target.cpu} and needs {', '.join(missing)}, which this "
@@ -39,15 +41,25 @@ def load(
         if isinstance(call, ExternCall) and not call.is_known(externs):
             remedy = f'pass externs={{"{call.name}": function}} to tw.load'
             raise Error(f'{path}: it calls the external function "{call.name}"; {remedy}')
-    return Executable(image, int(threads) if threads else saved_threads, _no_sources, externs)
+    resident.offer(prebuilt)
+    return Executable(image, int(threads) if threads else saved_threads, _no_sources, _link, externs)
 
 
-def read_image(path: Path) -> tuple[Image, int | None]:
-    """For any machine. The number is the threads that it was compiled with, if that was said."""
+def read_saved(path: Path) -> Saved:
+    """For any machine."""
     try:
         return restore(*container.read(path))
     except (LookupError, TypeError, ValueError):
         raise container.damaged(path, "its index can't be understood") from None
+
+
+def _link(objects: Sequence[bytes], entry: str) -> Library:
+    if sys.platform != "linux":
+        from tilewright.runtime.jit import link
+
+        return link(objects, entry)
+    pages, addresses = load_objects(objects, runtime_symbols(objects))
+    return Library(addresses[entry], pages)
 
 
 def _no_sources(_kind: str) -> NoReturn:

@@ -15,9 +15,9 @@ from tilewright.runtime.cpus import available_cpus
 from tilewright.runtime.externs import ExternCall, Function
 from tilewright.runtime.files import as_path
 from tilewright.runtime.image import Image
-from tilewright.runtime.jit import link
 from tilewright.runtime.lookups import Lookups
 from tilewright.runtime.memory import Array, address_of, allocate
+from tilewright.runtime.services import Library
 from tilewright.runtime.signature import Shapes, Signature, as_array
 from tilewright.runtime.thread_pool import MAX_THREADS
 from tilewright.runtime.written import as_written_array, expect_apart
@@ -67,6 +67,7 @@ class Executable:
         image: Image,
         threads: int | None,
         sources: Callable[[str], list[str]],
+        link: Callable[[Sequence[bytes], str], Library],
         externs: Mapping[str, Function] | None = None,
     ):
         self._image, self._signature, self._sources = image, image.signature, sources

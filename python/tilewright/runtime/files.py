@@ -1,7 +1,6 @@
 """Paths from users, and writing an output file whole or not at all."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -30,7 +29,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield stream
         return
     target = path.resolve()
-    draft = target.with_name(f".tilewright-{secrets.token_hex(8)}")
+    draft = target.with_name(f".tilewright-{os.urandom(8).hex()}")
     try:
         file = draft.open("xb")
     except OSError as error:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tilewright.runtime.externs import ExternCall
+from tilewright.runtime.processor import Processor
 from tilewright.runtime.signature import Array, Signature
-from tilewright.targets import Target
 from tilewright.value_types import DataType
 
 
@@ -14,7 +14,7 @@ class Image:
     """Code needs only the address of a constant. A failure is a place and a text: see `call.py`."""
 
     signature: Signature
-    target: Target
+    target: Processor
     objects: Sequence[bytes]
     constants: Sequence[Array | ExternCall]
     failures: Sequence[tuple[str, str]]

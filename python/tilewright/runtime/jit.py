@@ -1,32 +1,32 @@
-"""Links object files into this process, with no system linker."""
+"""Links object files into this process with LLVM, on any operating system."""
 
 import contextlib
 import ctypes
 import functools
+import os
 import weakref
 from collections.abc import Sequence
 
 import llvmlite.binding as llvm
 
 from tilewright.errors import Error
-from tilewright.runtime import abi, heap, thread_pool
+from tilewright.runtime.linking.loader import SYSTEM_LIBRARIES
+from tilewright.runtime.services import Library as Library
+from tilewright.runtime.services import runtime_symbols
 
-
-class Library:
-    """Linked code. `address` is its entry function, and is valid only while this object lives."""
-
-    def __init__(self, address: int) -> None:
-        self.address = address
+# llvmlite takes this lock around each call. If another thread held it during a fork, the child would hang.
+_LLVM_LOCK = llvm.ffi.lib._lock
+os.register_at_fork(
+    before=_LLVM_LOCK.__enter__, after_in_parent=_LLVM_LOCK.__exit__, after_in_child=_LLVM_LOCK.__exit__
+)
 
 
 def link(objects: Sequence[bytes], entry: str) -> Library:
     """Link `objects` with each other, the thread pool, the heap, libc and libm."""
-    _load_system_libraries()
+    _prepare()
     builder = llvm.JITLibraryBuilder().add_current_process().export_symbol(entry)
-    builder.import_symbol("tw_parallel_for", thread_pool.parallel_for_address())
-    if any(abi.NEW.encode() in code or abi.RELEASE.encode() in code for code in objects):
-        for name, address in heap.addresses().items():
-            builder.import_symbol(name, address)
+    for name, address in runtime_symbols(objects).items():
+        builder.import_symbol(name, address)
     for object_code in objects:
         builder.add_object_img(object_code)
     try:
@@ -42,14 +42,28 @@ def link(objects: Sequence[bytes], entry: str) -> Library:
     return library
 
 
+def compile_resident(source: str, exports: Sequence[str]) -> dict[str, int]:
+    _prepare()
+    jit = llvm.create_lljit_compiler(use_jit_link=True)
+    builder = llvm.JITLibraryBuilder().add_ir(source).add_current_process()
+    for name in exports:
+        builder.export_symbol(name)
+    library = builder.link(jit, "runtime")
+    # Other threads may run this code until the process ends, so it must never be unloaded.
+    library.detach()
+    jit.detach()
+    return {name: int(library[name]) for name in exports}
+
+
 def _unload(code: llvm.ResourceTracker, jit: llvm.LLJIT) -> None:
     code.close()  # First, because it points into the JIT.
     jit.close()
 
 
 @functools.cache
-def _load_system_libraries() -> None:
-    """Make libm, and the helpers that LLVM calls for float16, visible: Python may not have."""
-    for name in ("libm.so.6", "libgcc_s.so.1"):
+def _prepare() -> None:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    for name in filter(None, SYSTEM_LIBRARIES):
         with contextlib.suppress(OSError):  # On macOS both are part of libSystem.
             ctypes.CDLL(name, mode=ctypes.RTLD_GLOBAL)

@@ -1,26 +1,35 @@
 """An image as JSON and sections of bytes, and back. A change here needs a new `container.VERSION`."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilewright.runtime.externs import ExternCall
 from tilewright.runtime.image import Image
 from tilewright.runtime.memory import Array, address_of, bytes_of
+from tilewright.runtime.processor import Processor
 from tilewright.runtime.signature import Signature, SizeCheck
 from tilewright.symbolic import Dim, parse_dim
-from tilewright.targets.target import make_target
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import DataType, FunctionType, ShapeType, TupleType, ValueType
 
 
-def describe(image: Image, threads: int | None) -> tuple[dict[str, Any], list[Array]]:
-    """The sections are the object files, and then the weights."""
+class Saved(NamedTuple):
+    """`threads` is what it was compiled with, if that was said. `prebuilt` is for `resident.offer`."""
+
+    image: Image
+    threads: int | None
+    prebuilt: Mapping[str, bytes]
+
+
+def describe(saved: Saved) -> tuple[dict[str, Any], list[Array]]:
+    """The sections are the model's object files, the prebuilt ones, and then the weights."""
+    image, threads, prebuilt = saved
     signature, target = image.signature, image.target
     weights, positions = distinct_weights(image)
     manifest = {
-        "target": {"name": target.name, "triple": target.triple, "cpu": target.cpu, "needs": needs(image)},
+        "target": {"name": target.name, "triple": target.triple, "cpu": target.cpu, "needs": target.features},
         "threads": threads,
         "inputs": [[name, _type_to_json(value)] for name, value in signature.inputs],
         "outputs": [[name, _type_to_json(value)] for name, value in signature.outputs],
@@ -35,6 +44,7 @@ def describe(image: Image, threads: int | None) -> tuple[dict[str, Any], list[Ar
         "failures": image.failures,
         "uses_heap": image.uses_heap,
         "object_count": len(image.objects),
+        "prebuilt": list(prebuilt),
         "constants": [
             [entry.name, _types_to_json(entry.inputs), _types_to_json(entry.outputs)]
             if isinstance(entry, ExternCall)
@@ -42,11 +52,16 @@ def describe(image: Image, threads: int | None) -> tuple[dict[str, Any], list[Ar
             for k, entry in enumerate(image.constants)
         ],
     }
-    return manifest, [*(np.frombuffer(code, np.uint8) for code in image.objects), *weights]
+    return manifest, [
+        *(np.frombuffer(code, np.uint8) for code in (*image.objects, *prebuilt.values())),
+        *weights,
+    ]
 
 
-def restore(manifest: dict[str, Any], sections: Sequence[Array]) -> tuple[Image, int | None]:
+def restore(manifest: dict[str, Any], sections: Sequence[Array]) -> Saved:
     target, count = manifest["target"], manifest["object_count"]
+    first_weight = count + len(manifest["prebuilt"])
+    objects = [section.tobytes() for section in sections[:first_weight]]
     signature = Signature(
         inputs=tuple((name, _type_from_json(value)) for name, value in manifest["inputs"]),
         outputs=tuple((name, _type_from_json(value)) for name, value in manifest["outputs"]),
@@ -60,11 +75,10 @@ def restore(manifest: dict[str, Any], sections: Sequence[Array]) -> tuple[Image,
     )
     image = Image(
         signature=signature,
-        # The sizes of its caches only matter to the compiler.
-        target=make_target(target["name"], target["triple"], target["cpu"], target["needs"], 0, 0),
-        objects=[section.tobytes() for section in sections[:count]],
+        target=Processor(target["name"], target["triple"], target["cpu"], tuple(target["needs"])),
+        objects=objects[:count],
         constants=[
-            sections[count + entry]
+            sections[first_weight + entry]
             if isinstance(entry, int)
             else ExternCall(entry[0], *map(_types_from_json, entry[1:]))
             for entry in manifest["constants"]
@@ -76,12 +90,7 @@ def restore(manifest: dict[str, Any], sections: Sequence[Array]) -> tuple[Image,
         },
         uses_heap=manifest["uses_heap"],
     )
-    return image, manifest["threads"]
-
-
-def needs(image: Image) -> list[str]:
-    """The CPU features that its code may use."""
-    return [feature[1:] for feature in image.target.features.split(",") if feature.startswith("+")]
+    return Saved(image, manifest["threads"], dict(zip(manifest["prebuilt"], objects[count:], strict=True)))
 
 
 def distinct_weights(image: Image) -> tuple[list[Array], dict[int, int]]:

@@ -1,20 +1,28 @@
 """Loads the runtime's own native code, which stays until the process ends."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 
-import llvmlite.binding as llvm
+from tilewright.runtime.linking.loader import load_objects
+
+_prebuilt: dict[str, bytes] = {}
+
+
+def source_key(source: str) -> str:
+    return f"{len(source)}-{zlib.crc32(source.encode()):08x}"
+
+
+def offer(objects: Mapping[str, bytes]) -> None:
+    """Object files for this machine, by the key of their source. Those of another release's go unused."""
+    _prebuilt.update(objects)
 
 
 def load_resident(source: str, exports: Sequence[str]) -> dict[str, int]:
-    """Compile LLVM IR, and return the addresses of some of its functions."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    jit = llvm.create_lljit_compiler(use_jit_link=True)
-    builder = llvm.JITLibraryBuilder().add_ir(source).add_current_process()
-    for name in exports:
-        builder.export_symbol(name)
-    library = builder.link(jit, "runtime")
-    # Other threads may run this code until the process ends, so it must never be unloaded.
-    library.detach()
-    jit.detach()
-    return {name: int(library[name]) for name in exports}
+    """Return the addresses of some of the functions in LLVM IR."""
+    if (code := _prebuilt.get(source_key(source))) is None:
+        from tilewright.runtime.jit import compile_resident
+
+        return compile_resident(source, exports)
+    pages, addresses = load_objects([code], {})
+    pages.keep_for_ever()
+    return {name: addresses[name] for name in exports}

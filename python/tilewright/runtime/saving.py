@@ -7,7 +7,8 @@ from tilewright.runtime import container
 from tilewright.runtime.files import replacing
 from tilewright.runtime.image import Image
 from tilewright.runtime.library.assemble import save_library
-from tilewright.runtime.manifest import describe
+from tilewright.runtime.manifest import Saved, describe
+from tilewright.runtime.prebuild import prebuilt_runtime
 
 
 def save(image: Image, threads: int | None, path: Path) -> None:
@@ -16,6 +17,6 @@ def save(image: Image, threads: int | None, path: Path) -> None:
             save_library(image, threads, path)
         else:
             with replacing(path) as file:
-                container.write(file, *describe(image, threads))
+                container.write(file, *describe(Saved(image, threads, prebuilt_runtime(image.target))))
     except OSError as error:
         raise Error(f"{path}: can't write it: {error.strerror or error}") from None

@@ -6,16 +6,15 @@ Compiled code calls `void tw_parallel_for(i64 threads, ptr task, ptr closure, i6
 """
 
 import ctypes
-import functools
 import numbers
 import os
 import string
+import sys
 import time
 from importlib import resources
 
-import llvmlite.binding as llvm
-
 from tilewright.errors import Error
+from tilewright.runtime.processor import this_architecture
 from tilewright.runtime.resident import load_resident
 
 MAX_THREADS = 256
@@ -24,11 +23,7 @@ _LINUX_MONOTONIC_CLOCK = 1
 _STACK_BYTES = 8 << 20  # As much as a main thread, so that a kernel that runs there runs on a worker.
 _SPIN_NANOSECONDS = 150_000  # Bridges the gap between two kernels, and between two calls from Python.
 
-# llvmlite takes this lock around each call. If another thread held it during a fork, the child would hang.
-_LLVM_LOCK = llvm.ffi.lib._lock
-os.register_at_fork(
-    before=_LLVM_LOCK.__enter__, after_in_parent=_LLVM_LOCK.__exit__, after_in_child=_LLVM_LOCK.__exit__
-)
+_loaded: dict[str, int] = {}
 
 
 def check_threads(threads: object) -> None:
@@ -40,8 +35,8 @@ def check_threads(threads: object) -> None:
 
 def parallel_for_address() -> int:
     """Return the address of `tw_parallel_for`. It is valid until the process ends."""
-    with _LLVM_LOCK:
-        return _load()
+    # Threads that race here each load a pool, and all but one of those are never used.
+    return _loaded.get("pool") or _loaded.setdefault("pool", _load())
 
 
 def source(triple: str) -> str:
@@ -58,8 +53,9 @@ def source(triple: str) -> str:
     )
 
 
-@functools.cache
 def _load() -> int:
-    pool = load_resident(source(llvm.get_process_triple()), ["tw_parallel_for", "tw_reset_pool"])
+    pool = load_resident(
+        source(f"{this_architecture()}-{sys.platform}"), ["tw_parallel_for", "tw_reset_pool"]
+    )
     os.register_at_fork(after_in_child=ctypes.CFUNCTYPE(None)(pool["tw_reset_pool"]))
     return pool["tw_parallel_for"]

@@ -4,44 +4,39 @@ import string
 from importlib import resources
 from pathlib import Path
 
-import llvmlite.binding as llvm
 from llvmlite import ir
 
 from tilewright.errors import Error
-from tilewright.runtime import heap, thread_pool
+from tilewright.runtime import thread_pool
 from tilewright.runtime.externs import ExternCall
 from tilewright.runtime.files import replacing
 from tilewright.runtime.image import Image
 from tilewright.runtime.library import context, interface
 from tilewright.runtime.library.features import X86_SOURCE
-from tilewright.runtime.library.output import WEIGHTS, weight_offsets, write_library
 from tilewright.runtime.library.run import CONSTANTS, emit_run
-from tilewright.runtime.manifest import distinct_weights, needs
-from tilewright.runtime.object_code import compile_object
-from tilewright.targets import parse_target
-from tilewright.targets.target import architecture
+from tilewright.runtime.linking.output import WEIGHTS, weight_offsets, write_library
+from tilewright.runtime.manifest import distinct_weights
+from tilewright.runtime.prebuild import for_any_cpu, prebuilt_runtime
 from tilewright.tensor_type import TensorType
-
-# The code that checks the CPU has to run on any.
-_OLDEST_CPUS = {"x86_64": "cpu:x86-64", "aarch64": "cpu:cortex-a53"}
 
 
 def save_library(image: Image, threads: int | None, path: Path) -> None:
     if problem := _obstacle(image):
         raise Error(f"{path}: {problem}")
-    machine, prefix = architecture(image.target.triple), interface.prefix_for(path.stem)
+    machine, prefix = image.target.architecture, interface.prefix_for(path.stem)
     weights, positions = distinct_weights(image)
-    offsets, oldest = weight_offsets(weights), parse_target(_OLDEST_CPUS[machine])
+    offsets = weight_offsets(weights)
+    features = image.target.features if machine == "x86_64" else ()
     support = resources.files("tilewright.runtime").joinpath("library_support.ll").read_text("utf-8")
     sources = [
-        _entry_points(image, threads, prefix, needs(image) if machine == "x86_64" else [], offsets[-1]),
+        _entry_points(image, threads, prefix, features, offsets[-1]),
         _table([offsets[number] for number in positions.values()]),
         string.Template(support).substitute(max_threads=thread_pool.MAX_THREADS),
-        thread_pool.source(image.target.triple),
-        heap.source(),
         *[X86_SOURCE] * (machine == "x86_64"),
     ]
-    objects = [*image.objects, *(compile_object(source, oldest, 1)[0] for source in sources)]
+    # This code checks the CPU, so it has to run on any.
+    objects = [*image.objects, *prebuilt_runtime(image.target).values()]
+    objects += [for_any_cpu(source, machine) for source in sources]
     # Both are complete before either takes its place.
     with replacing(path.with_suffix(".h")) as header, replacing(path) as library:
         header.write(interface.header(image, threads, prefix).encode())
@@ -53,7 +48,7 @@ def save_library(image: Image, threads: int | None, path: Path) -> None:
 
 def _obstacle(image: Image) -> str | None:
     signature, way_out = image.signature, "save it as a .tw file"
-    if llvm.get_object_format(image.target.triple) != "ELF":
+    if not image.target.is_linux:
         return f"a shared library must be for Linux, and this model is for {image.target.triple}; {way_out}"
     for entry in image.constants:
         if isinstance(entry, ExternCall):
@@ -67,7 +62,7 @@ def _obstacle(image: Image) -> str | None:
 
 
 def _entry_points(
-    image: Image, threads: int | None, prefix: str, features: list[str], weight_bytes: int
+    image: Image, threads: int | None, prefix: str, features: tuple[str, ...], weight_bytes: int
 ) -> str:
     module = ir.Module()
     context.emit_create(module, f"{prefix}_create", threads, features, weight_bytes)

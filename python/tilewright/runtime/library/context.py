@@ -5,7 +5,7 @@ from typing import Any
 
 from tilewright.runtime.library.emitter import INT, VOID, WORD, Emitter
 from tilewright.runtime.library.features import lacking_mask
-from tilewright.runtime.library.output import WEIGHTS
+from tilewright.runtime.linking.output import WEIGHTS
 
 # The words of a context. LACKING has a bit for each CPU feature that the code needs and can't have.
 IN_USE, THREADS, LACKING, ARENA, ARENA_BYTES, MESSAGE = range(6)

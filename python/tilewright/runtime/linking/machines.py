@@ -35,7 +35,7 @@ class Machine:
 
 def _signed(value: int, bits: int) -> int:
     if not -(1 << bits - 1) <= value < 1 << bits - 1:
-        raise Error("its code is too large for one shared library; save it as a .tw file")
+        raise Error("the model has too much code to link: its parts are out of reach of each other")
     return value & (1 << bits) - 1
 
 

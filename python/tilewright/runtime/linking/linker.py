@@ -1,11 +1,11 @@
-"""Resolves the references among object files. `output.py` then lays them out as a shared library."""
+"""Resolves the references among object files."""
 
 from collections.abc import Sequence
 
 from tilewright.errors import Error
-from tilewright.runtime.library import elf
-from tilewright.runtime.library.elf import Piece, Relocation, Symbol
-from tilewright.runtime.library.machines import Machine, Use
+from tilewright.runtime.linking import elf
+from tilewright.runtime.linking.elf import Piece, Relocation, Symbol
+from tilewright.runtime.linking.machines import Machine, Use
 
 
 class Linker:
@@ -27,10 +27,6 @@ class Linker:
             self.symbols |= {symbol.name: symbol for symbol in symbols}
         for piece in list(self.pieces):
             piece.relocations = list(map(self._resolve, piece.relocations))
-        for name, symbol in self.imports.items():
-            # So LLVM names the routines that it expects of a compiler's own library.
-            if name.startswith("__") and symbol.binding != elf.WEAK:
-                raise Error(f'its code calls "{name}", which libc and libm lack; save it as a .tw file')
 
     def pointers(self) -> list[tuple[Piece, Relocation]]:
         return [
@@ -64,7 +60,7 @@ class Linker:
         if use is None or symbol.piece is None:
             raise Error(
                 f'the linker can\'t make a reference of kind {relocation.kind} to "{symbol.name}", '
-                "which is a bug in it; save the model as a .tw file"
+                "which is a bug in it"
             )
         return relocation._replace(symbol=symbol)
 

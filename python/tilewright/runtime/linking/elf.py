@@ -1,6 +1,7 @@
 """The records of 64-bit little-endian ELF, and a reader for the object files that LLVM writes."""
 
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ FUNCTION = 2
 
 @dataclass(eq=False)
 class Piece:
-    """Bytes that stay together. `address` is set once they have a place in the library."""
+    """Bytes that stay together. `address` is set once they have a place."""
 
     data: bytearray
     flags: int
@@ -64,13 +65,25 @@ class _Section(NamedTuple):
     entry_size: int
 
 
+def place(pieces: Iterable[Piece], address: int) -> int:
+    """Give them addresses in a row from this one on, and return where they end."""
+    for piece in pieces:
+        piece.address = address + -address % piece.alignment
+        address = piece.address + len(piece.data)
+    return address
+
+
 def read_object(code: bytes) -> tuple[list[Piece], list[Symbol]]:
     """What is needed at run time, and the symbols that it defines for other files."""
     *_, start, _, _, _, _, _, count, names_index = HEADER.unpack_from(code)
     sections = [_Section(*SECTION.unpack_from(code, start + k * SECTION.size)) for k in range(count)]
 
     def contents(section: _Section) -> bytes:
-        return bytes(section.size) if section.kind == NOBITS else code[section.offset :][: section.size]
+        return (
+            bytes(section.size)
+            if section.kind == NOBITS
+            else code[section.offset : section.offset + section.size]
+        )
 
     def text(table: int, offset: int) -> str:
         first = sections[table].offset + offset

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
+from tilewright.errors import Error
 from tilewright.runtime import abi
 from tilewright.runtime.container import padded
 from tilewright.runtime.files import write_in_huge_pages
-from tilewright.runtime.library import elf
-from tilewright.runtime.library.elf import Piece, Symbol
-from tilewright.runtime.library.linker import Linker
-from tilewright.runtime.library.machines import MACHINES
+from tilewright.runtime.linking import elf
+from tilewright.runtime.linking.elf import Piece, Symbol
+from tilewright.runtime.linking.linker import Linker
+from tilewright.runtime.linking.machines import MACHINES
 from tilewright.runtime.memory import Array
 
 WEIGHTS = "tw_weights"
@@ -62,6 +63,10 @@ def write_library(
     # It stands for the start of the weights, which are written straight from their arrays.
     anchor = Piece(bytearray(), 0, abi.ALIGNMENT)
     linker = Linker(objects, MACHINES[architecture], [Symbol(WEIGHTS, elf.GLOBAL, anchor)])
+    for name, symbol in linker.imports.items():
+        # So LLVM names the routines that it expects of a compiler's own library.
+        if name.startswith("__") and symbol.binding != elf.WEAK:
+            raise Error(f'its code calls "{name}", which libc and libm lack; save it as a .tw file')
     symbols = [*linker.imports.values(), *(linker.symbols[name] for name in exports)]
     strings, names = _string_table([*_LIBRARIES, *(symbol.name for symbol in symbols)])
     sections = _sections(linker, symbols, strings, anchor)
@@ -105,9 +110,7 @@ def _place(sections: dict[str, _Section], page_bytes: int) -> None:
     address, flags = elf.HEADER.size + _SEGMENT_COUNT * elf.SEGMENT.size, 0
     for section in sections.values():
         section.start = address = _round_up(address, 8 if section.flags == flags else page_bytes)
-        for piece in section.pieces:
-            piece.address = _round_up(address, piece.alignment)
-            address = piece.address + len(piece.data)
+        address = elf.place(section.pieces, address)
         section.end, flags = address, section.flags
 
 

@@ -25,8 +25,8 @@ from tilewright.symbolic import Dim, Shape
 from tilewright.targets import Target
 from tilewright.targets.tiles import tile_columns
 
-# Costs, in multiply-adds: of fetching a weight from memory, and of transforming a value and passing it on.
-_FETCH, _TRANSFORM = 16, 16
+# What it costs to transform a value and pass it on, in multiply-adds.
+_TRANSFORM = 16
 # The share of the direct cost above which the gain is not worth the memory.
 _WORTHWHILE = 0.75
 # Stands in for an image's symbolic height or width.
@@ -52,7 +52,7 @@ def _transform(module: Module, target: Target, op: ir.Operation, _: Sweep) -> ir
     (filters, channels, *_window), (batch, _filters, *sizes) = type_of(w).static_shape, result.shape
     if (
         type_of(x).shape[1] != channels
-        or (tile := _choose_tile(batch, tuple(sizes), channels, filters)) is None
+        or (tile := _choose_tile(target, batch, tuple(sizes), channels, filters)) is None
     ):
         return None
     tiles, side = [sym.ceildiv(size, tile) for size in sizes], tile + 2
@@ -67,16 +67,18 @@ def _transform(module: Module, target: Target, op: ir.Operation, _: Sweep) -> ir
     return transpose(y, axes=(0, 3, 1, 2))
 
 
-def _choose_tile(batch: Dim, sizes: Shape, channels: int, filters: int) -> int | None:
+def _choose_tile(target: Target, batch: Dim, sizes: Shape, channels: int, filters: int) -> int | None:
     images = batch if isinstance(batch, int) else 1
     height, width = (size if isinstance(size, int) else _TYPICAL_SIDE for size in sizes)
+    # In the time that a weight takes to come from memory, it could have been used so many times.
+    fetch = 24 if target.vector_bytes > 32 else 16
 
     def cost(tile: int) -> int:
         count = images * -(-height // tile) * -(-width // tile)
-        products = max(count, _FETCH) * channels * filters
+        products = max(count, fetch) * channels * filters
         return (tile + 2) ** 2 * (products + _TRANSFORM * count * (channels + filters))
 
-    best, direct = min(PAIRS, key=cost), 9 * max(images * height * width, _FETCH) * channels * filters
+    best, direct = min(PAIRS, key=cost), 9 * max(images * height * width, fetch) * channels * filters
     return best if cost(best) < _WORTHWHILE * direct else None
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, reduction, window
@@ -20,7 +21,7 @@ from tilewright.frontends.arrays import (
 from tilewright.frontends.folding import less
 from tilewright.frontends.sliding import Slide, pooled
 from tilewright.frontends.values import Operand, Value, apply, require_equal
-from tilewright.symbolic import Dim, format_shape
+from tilewright.symbolic import Dim, Shape, format_shape
 from tilewright.tensor_type import FLOATS, SIGNED, accumulator
 
 
@@ -36,6 +37,25 @@ def widened(function: Callable[..., Value]) -> Callable[..., Value]:
     def convert(node: object, x: Value, *rest: Value) -> Value:
         wide = [each.astype(accumulator(each.dtype)) for each in (x, *rest)]
         return function(node, *wide).astype(x.dtype)
+
+    return convert
+
+
+def with_unit_axes(x: Value, others: Sequence[Shape]) -> Value:
+    """`x`, ready to broadcast. `y[:1]` has the size min(1, n), which must be a static 1 to stretch."""
+
+    def stretches(back: int) -> bool:
+        size = x.shape[-back]
+        differs = any(len(shape) >= back and shape[-back] not in (1, size) for shape in others)
+        return differs and not isinstance(size, int) and sym.prove_nonnegative(1 - size)
+
+    return x.reshape([1 if stretches(x.rank - axis) else size for axis, size in enumerate(x.shape)])
+
+
+def broadcasting(converter: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(converter)
+    def convert(node: object, *operands: Value) -> Any:
+        return converter(node, *(with_unit_axes(x, [y.shape for y in operands]) for x in operands))
 
     return convert
 

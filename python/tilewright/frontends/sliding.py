@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import window
 from tilewright.dialects.graph.declare import GraphOp
-from tilewright.frontends.arrays import full
+from tilewright.frontends.arrays import clip, full
 from tilewright.frontends.values import Value, apply
 from tilewright.symbolic import Dim
 from tilewright.tensor_type import accumulator
@@ -47,7 +47,7 @@ def pooled(op: GraphOp, x: Value, slides: Sequence[Slide]) -> Value:
 
 
 def averaged(x: Value, slides: Sequence[Slide], counted: Sequence[Slide] | None = None) -> Value:
-    """The mean of each window. Of the padding, only as much counts as `counted` has."""
+    """The mean of each window, or 0 for an empty one. Only the padding that `counted` has counts."""
     sums = pooled(window.window_sum, x.astype(accumulator(x.dtype)), slides)
     extents, beyond = [], []
     for extent, slide, own in zip(x.shape, slides, counted or [Slide()] * x.rank, strict=True):
@@ -57,4 +57,5 @@ def averaged(x: Value, slides: Sequence[Slide], counted: Sequence[Slide] | None 
         beyond.append(rest)
     if all(slide.before == slide.after == 0 for slide in beyond):
         return (sums / sym.product(slide.size for slide in slides)).astype(x.dtype)
-    return (sums / pooled(window.window_sum, full(extents, 1, sums.dtype), beyond)).astype(x.dtype)
+    counts = pooled(window.window_sum, full(extents, 1, sums.dtype), beyond)
+    return (sums / clip(counts, 1, None)).astype(x.dtype)

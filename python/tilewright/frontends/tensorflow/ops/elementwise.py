@@ -1,0 +1,179 @@
+"""Arithmetic, comparisons, logic, activations and casts."""
+
+import math
+
+from tilewright.dialects.graph import constants, elementwise, ops
+from tilewright.dialects.graph.declare import GraphOp
+from tilewright.frontends.arrays import along, clip, equal, expect_rank, where
+from tilewright.frontends.idioms import (
+    broadcasting,
+    direct,
+    elu,
+    on_axis,
+    selu,
+    sign,
+    softplus,
+    softsign,
+    widened,
+)
+from tilewright.frontends.tensorflow.node import Converter, Node
+from tilewright.frontends.values import Value, apply, from_ir, scalar
+from tilewright.tensor_type import FLOATS, itemsize
+
+_DIRECT: dict[str, GraphOp] = {
+    "Abs": elementwise.absolute,
+    "Acos": elementwise.acos,
+    "Acosh": elementwise.acosh,
+    "Add": elementwise.add,
+    "AddV2": elementwise.add,
+    "Asin": elementwise.asin,
+    "Asinh": elementwise.asinh,
+    "Atan": elementwise.atan,
+    "Atan2": elementwise.atan2,
+    "Atanh": elementwise.atanh,
+    "BitwiseAnd": elementwise.bitwise_and,
+    "BitwiseOr": elementwise.bitwise_or,
+    "BitwiseXor": elementwise.bitwise_xor,
+    "Ceil": elementwise.ceil,
+    "Cos": elementwise.cos,
+    "Cosh": elementwise.cosh,
+    "Div": elementwise.divide,
+    "Erf": elementwise.erf,
+    "Exp": elementwise.exp,
+    "Expm1": elementwise.expm1,
+    "Floor": elementwise.floor,
+    "FloorMod": elementwise.remainder,
+    "Invert": elementwise.bitwise_not,
+    "IsNan": elementwise.isnan,
+    "Less": elementwise.less,
+    "LessEqual": elementwise.less_equal,
+    "Log": elementwise.log,
+    "Log1p": elementwise.log1p,
+    "LogicalAnd": elementwise.logical_and,
+    "LogicalNot": elementwise.logical_not,
+    "LogicalOr": elementwise.logical_or,
+    "Maximum": elementwise.maximum,
+    "Minimum": elementwise.minimum,
+    "Mod": elementwise.fmod,
+    "Mul": elementwise.multiply,
+    "Neg": elementwise.negative,
+    "Pow": elementwise.power,
+    "RealDiv": elementwise.divide,
+    "Relu": elementwise.relu,
+    "Rint": elementwise.rint,
+    "SelectV2": elementwise.where,
+    "Sigmoid": elementwise.sigmoid,
+    "Sin": elementwise.sin,
+    "Sinh": elementwise.sinh,
+    "Sqrt": elementwise.sqrt,
+    "Sub": elementwise.subtract,
+    "Tan": elementwise.tan,
+    "Tanh": elementwise.tanh,
+    "TruncateMod": elementwise.fmod,
+}
+
+
+def _floor_divide(node: Node, a: Value, b: Value) -> Value:
+    return apply(elementwise.floor, a / b) if a.dtype in FLOATS else apply(elementwise.floor_divide, a, b)
+
+
+def _truncate_divide(node: Node, a: Value, b: Value) -> Value:
+    exact = a / b
+    if a.dtype not in FLOATS:
+        return exact
+    return where(exact < 0, apply(elementwise.ceil, exact), apply(elementwise.floor, exact))
+
+
+def _equal(node: Node, a: Value, b: Value) -> Value:
+    # Shapes that don't broadcast are refused either way.
+    node.ignore("incompatible_shape_error")
+    return equal(a, b)
+
+
+def _shift(op: GraphOp) -> Converter:
+    return lambda node, x, count: apply(op, x, clip(count, 0, 8 * itemsize(x.dtype) - 1))
+
+
+def _erfc(node: Node, x: Value) -> Value:
+    if (turned := _gelu_argument(x)) is not None:
+        return 1 + apply(elementwise.erf, turned)
+    # In the tail, 1 - erf(x) has no digits left. Laplace's continued fraction converges there.
+    fraction = x
+    for k in range(60 if x.dtype == "float64" else 12, 0, -1):
+        fraction = x + (k / 2) / fraction
+    tail = apply(elementwise.exp, -(x * x)) / (fraction * math.sqrt(math.pi))
+    return where(x > 2, tail, 1 - apply(elementwise.erf, x))
+
+
+def _gelu_argument(x: Value) -> Value | None:
+    """-x, if x is `-y / sqrt(2)` as tf.nn.gelu writes it. GELU is then recognized, and needs no tail."""
+    product = ops.produced_by(x.mlir, elementwise.multiply)
+    negated = product and ops.produced_by(product.operands[0], elementwise.negative)
+    if product is None or negated is None:
+        return None
+    factor = constants.scalar_value(product.operands[1])
+    is_gelu = factor is not None and math.isclose(factor, math.sqrt(0.5), rel_tol=1e-6)
+    return from_ir(negated.operands[0]) * from_ir(product.operands[1]) if is_gelu else None
+
+
+def _select(node: Node, condition: Value, a: Value, b: Value) -> Value:
+    """A vector chooses whole rows."""
+    return where(along(condition, 0, a.rank) if condition.rank == 1 else condition, a, b)
+
+
+def _bias_add(node: Node, x: Value, bias: Value) -> Value:
+    expect_rank(x, 2)
+    return x + on_axis(bias, x, 1 if node.get("data_format", "NHWC") == "NCHW" else x.rank - 1)
+
+
+def _unchanged(node: Node, x: Value) -> Value:
+    node.ignore("message")
+    return x
+
+
+def _is_inf(node: Node, x: Value) -> Value:
+    return equal(apply(elementwise.absolute, x), scalar(math.inf, x.dtype))
+
+
+_CONVERTERS: dict[str, Converter] = {
+    **{name: direct(op) for name, op in _DIRECT.items()},
+    **dict.fromkeys(
+        ["CheckNumerics", "EnsureShape", "PreventGradient", "Snapshot", "StopGradient"], _unchanged
+    ),
+    "AddN": lambda node, first, *rest: sum(rest, first),
+    "BiasAdd": _bias_add,
+    "Bitcast": lambda node, x: apply(elementwise.bitcast, x, dtype=node["type"]),
+    "Cast": lambda node, x: x.astype(node["DstT"]),
+    "ClipByValue": lambda node, x, low, high: clip(clip(x, None, high), low, None),
+    "DivNoNan": lambda node, a, b: where(equal(b, 0), 0, a / b),
+    "Elu": lambda node, x: elu(x),
+    "Equal": _equal,
+    "Erfc": widened(_erfc),
+    "FloorDiv": _floor_divide,
+    "Greater": lambda node, a, b: a > b,
+    "GreaterEqual": lambda node, a, b: a >= b,
+    "Inv": lambda node, x: 1 / x,
+    "IsFinite": lambda node, x: apply(elementwise.absolute, x) < math.inf,
+    "IsInf": _is_inf,
+    "LeakyRelu": lambda node, x: where(x < 0, x * node["alpha"], x),
+    "LeftShift": _shift(elementwise.left_shift),
+    "MulNoNan": lambda node, a, b: where(equal(b, 0), 0, a * b),
+    "NotEqual": lambda node, a, b: ~_equal(node, a, b),
+    "Reciprocal": lambda node, x: 1 / x,
+    "Relu6": lambda node, x: clip(x, 0, 6),
+    "RightShift": _shift(elementwise.right_shift),
+    "Round": lambda node, x: apply(elementwise.rint, x) if x.dtype in FLOATS else x,
+    "Rsqrt": widened(lambda node, x: 1 / apply(elementwise.sqrt, x)),
+    "Select": _select,
+    "Selu": widened(lambda node, x: selu(x)),
+    "Sign": lambda node, x: sign(x),
+    "Softplus": widened(lambda node, x: softplus(x)),
+    "Softsign": widened(lambda node, x: softsign(x)),
+    "Square": lambda node, x: x * x,
+    "SquaredDifference": lambda node, a, b: (gap := a - b) * gap,
+    "TruncateDiv": _truncate_divide,
+    "Xdivy": lambda node, a, b: where(equal(a, 0), 0, a / b),
+    "Xlog1py": lambda node, a, b: where(equal(a, 0), 0, a * apply(elementwise.log1p, b)),
+    "Xlogy": lambda node, a, b: where(equal(a, 0), 0, a * apply(elementwise.log, b)),
+}
+CONVERTERS = {name: broadcasting(converter) for name, converter in _CONVERTERS.items()}

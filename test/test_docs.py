@@ -1,6 +1,7 @@
 """The manual's examples run and print what it shows, and its lists and links are up to date."""
 
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,6 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from tilewright.dialects.graph.declare import OPS
-from tilewright.frontends.onnx.ops import CONVERTERS
 from tilewright.passes import custom
 from tilewright.passes.registry import all_passes
 from tilewright.schedule import TensorIntrin
@@ -72,7 +72,8 @@ def test_links(page):
 
 
 def test_the_onnx_ops_are_those_of_the_importer():
-    assert quoted(section("models.md", "Supported ONNX ops")) == sorted(CONVERTERS)
+    updated = runpy.run_path(str(ROOT / "tools/onnx_op_table.py"))["updated"]
+    assert updated(read(DOCS / "onnx.md")) == read(DOCS / "onnx.md"), "run tools/onnx_op_table.py"
 
 
 def test_every_graph_op_and_pass_is_named():

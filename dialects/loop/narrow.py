@@ -1,6 +1,7 @@
 """Conversions to and from the element types of 8 bits or fewer. Each element is the low bits of a byte."""
 
 import math
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -11,16 +12,22 @@ from tilewright.tensor_type import FLOATS, HALVES, NARROW_FLOATS, NARROW_INTEGER
 _EXPONENT_ONLY = "float8_e8m0fnu"
 
 
+def limits_of(dtype: str) -> Any:
+    """numpy's `iinfo` or `finfo`, for narrow types too."""
+    describe: Any = ml_dtypes.finfo if "float" in dtype else ml_dtypes.iinfo
+    return describe(dtype)
+
+
 def converted(value: Scalar, dtype: str) -> Scalar:
     """As in ml_dtypes. Out of range, a float becomes the integer 0, or else infinity, NaN or the largest."""
     if value.dtype in NARROW_INTEGERS:
-        spare = 8 - ml_dtypes.iinfo(value.dtype).bits
+        spare = 8 - limits_of(value.dtype).bits
         byte = reinterpreted(value, "uint8" if value.dtype.startswith("u") else "int8")
         return apply("shr", apply("shl", byte, spare), spare).astype(dtype)
     if value.dtype in NARROW_FLOATS:
         return _decoded(reinterpreted(value, "uint8").astype("int32"), value.dtype).astype(dtype)
     if dtype in NARROW_INTEGERS:
-        limits, whole = ml_dtypes.iinfo(dtype), value.astype("int64")
+        limits, whole = limits_of(dtype), value.astype("int64")
         if value.dtype in FLOATS:
             whole = select((whole < limits.min) | (whole > limits.max), 0, whole)
         code = whole & (2**limits.bits - 1)
@@ -37,7 +44,7 @@ def _decoded(code: Scalar, dtype: str) -> Scalar:
     if dtype == _EXPONENT_ONLY:
         power = reinterpreted(select(code == 0, 1 << 22, apply("shl", code, 23)), "float32")
         return select(code == 255, math.nan, power)
-    info = ml_dtypes.finfo(dtype)
+    info = limits_of(dtype)
     sign = 1 << (info.bits - 1)
     size = code & (sign - 1)
     normal = reinterpreted(apply("shl", size, 23 - info.nmant) + ((126 + info.minexp) << 23), "float32")
@@ -50,7 +57,7 @@ def _decoded(code: Scalar, dtype: str) -> Scalar:
 
 
 def _encoded(value: Scalar, dtype: str) -> Scalar:
-    info, wide = ml_dtypes.finfo(dtype), np.finfo(value.dtype)
+    info, wide = limits_of(dtype), np.finfo(value.dtype)
     word, dropped = f"int{wide.bits}", wide.nmant - info.nmant
     bits = reinterpreted(abs(value), word)
     if dtype == _EXPONENT_ONLY:

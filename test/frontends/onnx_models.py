@@ -1,5 +1,6 @@
 """Small ONNX models for the tests, and their comparison with ONNX Runtime."""
 
+import copy
 from dataclasses import dataclass
 
 import ml_dtypes
@@ -27,6 +28,21 @@ class Input:
             return np.asarray(rng.random(shape) < 0.5)
         draw = rng.uniform if "float" in self.dtype else rng.integers
         return np.asarray(draw(self.low, self.high, shape), self.dtype)
+
+
+@dataclass(frozen=True)
+class Given(Input):
+    """An input that always gets the same array."""
+
+    array: np.ndarray = None
+
+    def sample(self, sizes, rng):
+        return self.array
+
+
+def given(values, dtype=None):
+    array = np.asarray(values, dtype)
+    return Given(array.shape, array.dtype.name, array=array)
 
 
 def floats(*shape, low=-3, high=3):
@@ -60,7 +76,8 @@ def make_model(nodes, operands, outputs=("y",), opset=21):
     graph = helper.make_graph(
         nodes, "test", inputs, map(helper.make_empty_tensor_value_info, outputs), stored
     )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    domains = [helper.make_opsetid(domain, 1) for domain in sorted({node.domain for node in nodes} - {""})]
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset), *domains], ir_version=10)
 
 
 @dataclass(frozen=True)
@@ -76,6 +93,23 @@ class Case:
         rng = np.random.default_rng(0)
         return {name: operand.sample(sizes, rng) for name, operand in self.inputs.items()}
 
+    def with_constants(self, sizes):
+        """Each input becomes an initializer."""
+        model = copy.deepcopy(self.model)
+        del model.graph.input[:]
+        model.graph.initializer.extend(
+            numpy_helper.from_array(x, name) for name, x in self.feeds(sizes).items()
+        )
+        return Case(self.label, model, {})
+
+    def with_inputs(self):
+        """Each initializer becomes an input."""
+        model = copy.deepcopy(self.model)
+        added = {tensor.name: given(numpy_helper.to_array(tensor)) for tensor in model.graph.initializer}
+        del model.graph.initializer[:]
+        model.graph.input.extend(declare(name, x.shape, x.dtype) for name, x in added.items())
+        return Case(self.label, model, self.inputs | added)
+
 
 def _case(label, nodes, operands, outputs, opset):
     inputs = {name: x for name, x in operands.items() if isinstance(x, Input)}
@@ -87,8 +121,14 @@ def op(op_type, *operands, opset=21, outputs=1, **attributes):
     names = ["" if x is None else f"x{k}" for k, x in enumerate(operands)]
     results = [f"y{k}" for k in range(outputs)]
     node = helper.make_node(op_type, names, results, "it", **attributes)
-    given = {name: x for name, x in zip(names, operands, strict=True) if name}
-    return _case("-".join([op_type, str(opset), *attributes]), [node], given, results, opset)
+    present = {name: x for name, x in zip(names, operands, strict=True) if name}
+    return _case("-".join([op_type, str(opset), *attributes]), [node], present, results, opset)
+
+
+def each(op_types, opset=21, **operands):
+    """Several ops on the same operands, in one model, to save on compiles."""
+    text = "\n".join(f"y{k} = {name} ({', '.join(operands)})" for k, name in enumerate(op_types.split()))
+    return program(f"{op_types.split()[0].partition('<')[0]}-etc-{opset}", text, opset, **operands)
 
 
 def program(label, text, opset=21, **operands):
@@ -109,6 +149,9 @@ def reference(model):
 def assert_same(results, expected, rtol=1e-4, atol=1e-5):
     results = results if isinstance(results, tuple) else (results,)
     for result, wanted in zip(results, expected, strict=True):
+        if isinstance(wanted, list):
+            assert_same(tuple(result), wanted, rtol, atol)
+            continue
         assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
         if wanted.dtype.name in HALVES:
             # References round after each step, where we round once.

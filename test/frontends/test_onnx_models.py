@@ -8,7 +8,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import tilewright as tw
-from frontends.onnx_models import assert_same, declare, floats, make_model, op, weights
+from frontends.onnx_models import assert_same, declare, floats, integers, make_model, op, weights
 from tilewright.tensor_type import DTYPES
 
 W = weights(5, 8)
@@ -137,3 +137,18 @@ def test_bad_external_data(tmp_path, entries, message):
 def test_external_data_needs_the_path(tmp_path):
     with pytest.raises(tw.Error, match="give from_onnx the path"):
         tw.from_onnx(save_external(tmp_path).read_bytes())
+
+
+@pytest.mark.models
+def test_a_model_of_over_two_gigabytes(tmp_path):
+    rows, width = 2**19 + 5, 1024
+    table = np.lib.format.open_memmap(tmp_path / "table.npy", "w+", "float32", (rows, width))
+    table[[0, -1]] = weights(2, width)
+    table.flush()
+    model = make_model([helper.make_node("Gather", ["table", "at"], ["y"])], {"at": integers("n")})
+    tensor = model.graph.initializer.add(name="table", data_type=TensorProto.FLOAT, dims=table.shape)
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in {"location": "table.npy", "offset": table.offset}.items():
+        tensor.external_data.add(key=key, value=str(value))
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    assert_same(tw.compile(tw.from_onnx(tmp_path / "model.onnx"))([-1, 7, 0]), [table[[-1, 7, 0]]])

@@ -181,7 +181,7 @@ def unwrapped(value: Held) -> Held:
     if not isinstance(value, Maybe):
         return value
     inner = value.form.inner
-    return restored(*fields_of(stored(value, value.form), "Some", stored_type(inner)), form=inner)
+    return restored(fields_of(stored(value, value.form), "Some", stored_type(inner))[0], inner)
 
 
 def tensors(values: Sequence[Held]) -> list[Value]:

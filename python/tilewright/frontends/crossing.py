@@ -43,7 +43,7 @@ def entered(value: ir.Value, form: Form) -> Held:
         return Maybe(form, value)
 
     def present() -> list[Held]:
-        return [entered(*fields_of(value, "Some", outer_type(inner)), form=inner)]
+        return [entered(fields_of(value, "Some", outer_type(inner))[0], inner)]
 
     return branch(is_made_by(value, "Some"), present, lambda: [Maybe(form)])[0]
 

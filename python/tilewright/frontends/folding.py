@@ -90,6 +90,7 @@ RULES: dict[GraphOp, Callable[..., Any]] = {
     elementwise.subtract: _each(operator.sub),
     elementwise.multiply: _each(operator.mul),
     elementwise.divide: _each(_truncated_quotient),
+    elementwise.floor_divide: _each(lambda a, b: None if b == 0 else sym.floordiv(a, b)),
     elementwise.fmod: _each(_truncated_remainder),
     elementwise.remainder: _each(lambda a, b: None if b == 0 else sym.mod(a, b)),
     elementwise.minimum: _each(_minimum),

@@ -24,7 +24,7 @@ _SPELLINGS = {
     for kind, pattern in _KINDS.items()
     for code, dtype in sorted(DTYPE_CODES.items(), key=lambda pair: STORED.index(pair[1]))
 }
-_ATTRIBUTE_TYPES = {
+_ATTRIBUTE_TYPES: dict[Any, int] = {
     int: AttributeProto.INT,
     float: AttributeProto.FLOAT,
     bytes: AttributeProto.STRING,

@@ -4,14 +4,14 @@ import math
 import os
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper
 
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.loop.narrow import limits_of
 from tilewright.dialects.weights import Array
 from tilewright.errors import Error
-from tilewright.tensor_type import HALVES, NARROW, NARROW_FLOATS, STORED, TensorType, itemsize
+from tilewright.tensor_type import HALVES, NARROW, STORED, TensorType, itemsize
 
 _NAMES = {
     "FLOAT": "float32",
@@ -38,7 +38,7 @@ def dtype_of(code: int) -> str:
 def bit_width(dtype: str) -> int:
     if dtype not in NARROW:
         return 8 * itemsize(dtype)
-    return int((ml_dtypes.finfo(dtype) if dtype in NARROW_FLOATS else ml_dtypes.iinfo(dtype)).bits)
+    return int(limits_of(dtype).bits)
 
 
 def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path | None) -> Array:
@@ -77,7 +77,8 @@ def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path | None
 def _unpacked(data: Array, bits: int, count: int) -> Array:
     """A byte for each element. The first is in the lowest bits."""
     if 8 % bits == 0:
-        return ((data[:, None] >> np.arange(0, 8, bits, dtype="uint8")) & (2**bits - 1)).reshape(-1)[:count]
+        fields: Array = (data[:, None] >> np.arange(0, 8, bits, dtype="uint8")) & (2**bits - 1)
+        return fields.reshape(-1)[:count]
     rows = np.unpackbits(data, bitorder="little")[: count * bits].reshape(count, bits)
     return np.packbits(rows, axis=1, bitorder="little").reshape(count)
 

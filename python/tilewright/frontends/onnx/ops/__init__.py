@@ -29,16 +29,25 @@ from tilewright.frontends.onnx.ops import (
 )
 from tilewright.frontends.onnx.schemas import Schema
 
-_FAMILIES = (
-    *(activations, attention, casts, containers, contraction, control, creation, elementwise, indexing),
-    *(movement, normalization, quantization, recurrent, reduction, resize, sampling, scatter, selection),
-    *(signal, slicing, transposed_window, window),
-)
+FAMILIES: dict[str, dict[str, Converter]] = {
+    "activations": activations.CONVERTERS,
+    "arithmetic and logic": elementwise.CONVERTERS | casts.CONVERTERS,
+    "control flow": control.CONVERTERS,
+    "creation": creation.CONVERTERS,
+    "images": window.CONVERTERS | transposed_window.CONVERTERS | resize.CONVERTERS | sampling.CONVERTERS,
+    "indexing": indexing.CONVERTERS | slicing.CONVERTERS | scatter.CONVERTERS | selection.CONVERTERS,
+    "layers": attention.CONVERTERS | normalization.CONVERTERS | recurrent.CONVERTERS,
+    "products and transforms": contraction.CONVERTERS | signal.CONVERTERS,
+    "quantisation": quantization.CONVERTERS,
+    "reductions": reduction.CONVERTERS,
+    "sequences and optional values": containers.CONVERTERS,
+    "shapes": movement.CONVERTERS,
+}
 _UNPUBLISHED = (*microsoft.OPS, *microsoft_attention.OPS)
 
 # For the ops that the onnx package doesn't describe, or not in every opset that exporters use them in.
 OTHER_SCHEMAS: dict[str, Schema] = {schema.op: schema for schema, _ in _UNPUBLISHED}
 CONVERTERS: dict[str, Converter] = {
     **{schema.op: converter for schema, converter in _UNPUBLISHED},
-    **{name: converter for family in _FAMILIES for name, converter in family.CONVERTERS.items()},
+    **{name: converter for family in FAMILIES.values() for name, converter in family.items()},
 }

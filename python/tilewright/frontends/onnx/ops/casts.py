@@ -1,9 +1,8 @@
 """Changes of element type."""
 
-import ml_dtypes
-
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.loop.narrow import limits_of
 from tilewright.frontends.arrays import clip, where
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.onnx.tensors import bit_width, dtype_of
@@ -17,7 +16,7 @@ def converted(x: Value, dtype: str, saturates: bool) -> Value:
     """Saturation only concerns 8-bit floats."""
     if not saturates or not dtype.startswith("float8") or dtype == x.dtype:
         return x.astype(dtype)
-    largest = float(ml_dtypes.finfo(dtype).max)
+    largest = float(limits_of(dtype).max)
     return clip(x.astype("float64" if bit_width(x.dtype) == 64 else "float32"), -largest, largest).astype(
         dtype
     )

@@ -50,8 +50,8 @@ def _range(node: Node, start: Value, limit: Value, delta: Value) -> Value:
     node.ignore("stash_type")
     first, last, step = (item(x, "each operand").astype(accumulator(x.dtype)) for x in (start, limit, delta))
     length = None
-    if not any(map(node.is_late, names := ("start", "limit", "delta"))):
-        length = _range_length(*map(node.number, names), first.dtype)
+    if not any(map(node.is_late, ("start", "limit", "delta"))):
+        length = _range_length(node.number("start"), node.number("limit"), node.number("delta"), first.dtype)
     if length is None:
         length = _late_length(first, last, step)
     return (positions(length).astype(first.dtype) * step + first).astype(start.dtype)

@@ -1,10 +1,9 @@
 """Linear quantisation, and the products on quantised integers."""
 
-import ml_dtypes
-
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, reduction
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.loop.narrow import limits_of
 from tilewright.frontends.arrays import (
     along,
     axis_of,
@@ -51,7 +50,7 @@ def _stated_type(node: Node, name: str) -> str | None:
 
 def _rounded(ratio: Value, zero: Value | None, dtype: str) -> Value:
     whole = apply(elementwise.rint, ratio.astype(accumulator(ratio.dtype)))
-    limits = ml_dtypes.iinfo(dtype)
+    limits = limits_of(dtype)
     return clip(whole if zero is None else whole + zero.astype(whole.dtype), limits.min, limits.max).astype(
         dtype
     )

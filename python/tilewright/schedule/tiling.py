@@ -13,8 +13,10 @@ from tilewright.tensor_type import itemsize
 _TYPICAL_SIZE = 128
 # A long innermost axis is cut into pieces of this many elements, for threads to share.
 _CHUNK = 4096
-# With fewer rows than this for each pass over the panels, fetching them would be the limit.
-_MIN_BAND_ROWS = 192
+# With fewer rows than these for each pass over the panels, fetching them would be the limit: from the last
+# cache, and from memory with all cores at work.
+_SHORT_BAND_ROWS, _LONG_BAND_ROWS = 64, 192
+_LAST_CACHE_IN_L2S = 16
 # What it costs to begin and end a tile, in rows.
 _TILE_OVERHEAD = 0.25
 
@@ -133,7 +135,10 @@ def _tile_for_caches(block: Block, i: int, panel: Read, j: int, columns: int, ta
         # All the panels stay in cache, so rows can stream past them once.
         return Tiling([*batches, (i, rows), *groups, (j, columns)], rows=i)
     # Otherwise a band of rows stays in cache while the panels stream past it.
-    band = max(2 * room // (depth_bytes * count), _MIN_BAND_ROWS if count == 1 else _MIN_BAND_ROWS // 4)
+    # If they come from the last cache, it is short: each thread then keeps its own rows from layer to layer.
+    band = _SHORT_BAND_ROWS
+    if panel_bytes > _LAST_CACHE_IN_L2S * target.l2_bytes:
+        band = max(2 * room // (depth_bytes * count), _LONG_BAND_ROWS)
     if isinstance(extent, int):
         band = -(-max(extent, 1) // max(round(extent / band), 1))
     band = -(-band // rows) * rows

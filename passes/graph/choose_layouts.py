@@ -66,6 +66,12 @@ def _converted(x: ir.Value, dtype: str) -> ir.Value:
     return x if type_of(x).dtype == dtype else cast(x, dtype=dtype)
 
 
+def _is_swapped(x: ir.Value) -> bool:
+    """Whether it is a batch of transposed matrices, whose rows would have to be copied to be joined."""
+    view, rank = ops.produced_by(x, transpose), type_of(x).rank
+    return view is not None and ops.attributes(view)["axes"] == (*range(rank - 2), rank - 1, rank - 2)
+
+
 def _pack_matmul(target: Target, op: ir.Operation, sweep: Sweep) -> ir.Value | None:
     a, b = op.operands
     left, right, result = type_of(a), type_of(b), type_of(op.result)
@@ -75,7 +81,7 @@ def _pack_matmul(target: Target, op: ir.Operation, sweep: Sweep) -> ir.Value | N
         return None
     if all(size == 1 for size in right.shape[:-2]):
         # All batches meet the same matrix, so their rows make one product.
-        a = reshape(a, shape=(sym.product(left.shape[:-1]), left.shape[-1]))
+        a = a if _is_swapped(a) else reshape(a, shape=(sym.product(left.shape[:-1]), left.shape[-1]))
         b = reshape(b, shape=right.shape[-2:])
     y = matmul_packed(
         _converted(a, accumulator(left.dtype)),

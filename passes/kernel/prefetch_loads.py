@@ -1,13 +1,14 @@
 """Asks for memory ahead of the loops that a schedule annotated with "prefetch", a number of iterations."""
 
 import itertools
+from collections.abc import Iterable
 
 from mlir import ir
-from mlir.dialects import memref
+from mlir.dialects import arith, memref, scf
 
 from tilewright import symbolic as sym
 from tilewright.dialects.indices import IndexReader
-from tilewright.dialects.loop.ops import MAX_UNROLL, PREFETCH, loop_kind
+from tilewright.dialects.loop.ops import MAX_UNROLL, PREFETCH, loop_kind, marked_loops
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import ancestors, body, nested, producer
 from tilewright.passes.kernel.buffers import element_bytes
@@ -37,14 +38,41 @@ def _prefetch(loop: ir.Operation, distance: int) -> None:
     for (buffer, start), stride in _streams(loop, reader).items():
         line = _LINE_BYTES // element_bytes(buffer.type.element_type)
         ahead = [start + distance * stride + k for k in range(0, stride, line)]
-        for offset in (is_spread and _next_stretch(loop, start, stride, line, reader)) or ahead:
-            place = buffer, [reader.emit(offset)]
-            memref.prefetch(*place, is_write=False, locality_hint=3, is_data_cache=True)
+        passes, spread = _next_stretch(loop, start, stride, line, reader) if is_spread else (1, [])
+        # A lone pass, as over a single row, waits for memory itself, so it fetches just ahead of where it is.
+        if isinstance(passes, int):
+            _request(buffer, map(reader.emit, ahead if passes == 1 else spread))
+            continue
+        cases = [list(map(reader.emit, offsets)) for offsets in (ahead, spread)]
+        branch = scf.IfOp(_is_lone_short_pass(loop, passes, reader), has_else=True)
+        for block, offsets in zip((branch.then_block, branch.else_block), cases, strict=True):
+            with ir.InsertionPoint(block):
+                _request(buffer, offsets)
+                scf.yield_([])
 
 
-def _next_stretch(loop: ir.Operation, start: Dim, stride: int, line: int, reader: IndexReader) -> list[Dim]:
+def _is_lone_short_pass(loop: ir.Operation, passes: Dim, reader: IndexReader) -> ir.Value:
+    """`specialize-tails` gives each number of rows its own code, so a full tile's loses this test."""
+    test = arith.cmpi(arith.CmpIPredicate.eq, reader.emit(passes), reader.emit(1))
+    for rows in (reader.trip_count(each) for each in marked_loops(loop, "unroll") if each.parent == loop):
+        is_known = all(leaf.kind != "unknown" for leaf in sym.leaves(rows))
+        if is_known and not isinstance(rows, int) and (most := sym.interval(rows)[1]) <= MAX_UNROLL:
+            is_short = arith.cmpi(arith.CmpIPredicate.slt, reader.emit(rows), reader.emit(int(most) - 1))
+            test = arith.andi(test, is_short)
+    return test
+
+
+def _request(buffer: ir.Value, offsets: Iterable[ir.Value]) -> None:
+    for offset in offsets:
+        memref.prefetch(buffer, [offset], is_write=False, locality_hint=3, is_data_cache=True)
+
+
+def _next_stretch(
+    loop: ir.Operation, start: Dim, stride: int, line: int, reader: IndexReader
+) -> tuple[Dim, list[Dim]]:
     """Where an outer loop passes over one stretch of memory again and again, each pass fetches its share of
-    the stretch that follows. Memory is then busy all the time, rather than for the first pass alone."""
+    the stretch that follows. Memory is then busy all the time, rather than for the first pass alone.
+    Return the number of passes, and the offsets."""
     first: dict[sym.Expr, Dim] = {}
     steps: Dim = 1
     for outer in (each for each in (loop, *ancestors(loop)) if each.name == "scf.for"):
@@ -62,8 +90,8 @@ def _next_stretch(loop: ir.Operation, start: Dim, stride: int, line: int, reader
         # With an unknown number of passes, there are enough requests for two.
         count = -(-stride // (line * (trips if isinstance(trips, int) else 2)))
         gap = sym.minimum(sym.ceildiv(stride, trips * count), line)
-        return [share + (sym.floordiv(start - base, stride) * count + k) * gap for k in range(count)]
-    return []
+        return trips, [share + (sym.floordiv(start - base, stride) * count + k) * gap for k in range(count)]
+    return 1, []
 
 
 def _streams(loop: ir.Operation, reader: IndexReader) -> dict[tuple[ir.Value, Dim], int]:

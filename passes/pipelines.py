@@ -8,6 +8,7 @@ OPTIMIZE = (
     "simplify",
     "graph-cse",
     "recognize",
+    "fuse-attention",
     "select-implementations",
     "winograd",
     "choose-layouts",
@@ -18,7 +19,7 @@ OPTIMIZE = (
 )
 
 # Graph ops to calls of loop functions, with their memory planned.
-LOWER_GRAPH = ("fuse", "legalize", "explicit-memory", "plan-memory")
+LOWER_GRAPH = ("recompute-masks", "fuse", "legalize", "explicit-memory", "plan-memory")
 
 # What is left of upstream's dialects to the llvm dialect.
 TO_LLVM = (
@@ -60,9 +61,11 @@ OPT_LEVELS = {
     "fold-constants": 1,
     "graph-dce": 1,
     "recognize": 2,
+    "fuse-attention": 2,
     "winograd": 2,
     "choose-layouts": 2,
     "sink-views": 2,
+    "recompute-masks": 2,
 }
 REQUIRED = {"infer-type", *OPTIMIZE, *LOWER_GRAPH, "emit-host"} - OPT_LEVELS.keys()
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from tilewright.dialects.graph import constants, ops
+from tilewright.dialects.graph.attention import attention_scores, attention_values
 from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.graph.movement import only_splits, reshape, transpose
 from tilewright.dialects.graph.window import conv_depthwise
 from tilewright.dialects.graph.winograd import winograd_input
 from tilewright.dialects.types import type_of
-from tilewright.dialects.walk import users
+from tilewright.dialects.walk import producer, users
 from tilewright.symbolic import prove_nonnegative
 
 # Bounds a kernel's size, and the depth of the expressions in it.
@@ -50,7 +51,11 @@ def partition(block_ops: Sequence[ir.Operation]) -> list[list[ir.Operation]]:
 
     for op in block_ops:
         if _kind(op) in (Kind.REDUCTION, Kind.ANCHOR):
-            start(_with_epilogue(op, block_ops, position, places))
+            members = _with_epilogue(op, block_ops, position, places)
+            if (scores := _group_of_scores(op, places)) is not None:
+                groups.remove(scores)
+                members = scores.members + members
+            start(members)
     for op in reversed(block_ops):
         if _kind(op) is None or op in places:
             continue
@@ -66,6 +71,19 @@ def partition(block_ops: Sequence[ir.Operation]) -> list[list[ir.Operation]]:
 def _kind(op: ir.Operation) -> Kind | None:
     declared = ops.declaration(op)
     return None if declared is None else declared.kind
+
+
+def _group_of_scores(op: ir.Operation, places: dict[ir.Operation, _Place]) -> _Group | None:
+    """The two halves of an attention share a kernel."""
+    source = producer(op.operands[0]) if ops.declaration(op) is attention_values else None
+    if source is None or source not in places or len(users(source.result)) != 1:
+        return None
+    group = places[source].group
+    return (
+        group
+        if ops.declaration(group.members[0]) is attention_scores and group.members[-1] == source
+        else None
+    )
 
 
 def _with_epilogue(

@@ -27,7 +27,7 @@ def nodes():
         import ray
         from ray.cluster_utils import Cluster
 
-        # Even with usage reporting off, that process asks cloud metadata addresses and reports that it is off.
+        # Even with usage reporting off, that process asks cloud metadata addresses and sends a report.
         patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
         small = {"node_ip_address": "127.0.0.1", "object_store_memory": 80 << 20}
         prompt = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}

@@ -1,4 +1,4 @@
-"""Candidates of the built-in spaces compute what numpy does, and the postprocessors reject what they should."""
+"""Candidates of the built-in spaces compute what numpy does, and postprocessors reject the bad ones."""
 
 import numpy as np
 import pytest

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+import llvmlite.binding
 from mlir import ir
 from mlir.dialects.llvm import translate_module_to_llvmir
 
@@ -83,6 +84,8 @@ def compile_units(jobs: Sequence[Job]) -> list[Unit]:
 
 
 def compile_unit(job: Job) -> Unit:
+    # Past 100 uses, LLVM takes a kernel's own buffer to alias its inputs, and stores its sums at every step.
+    llvmlite.binding.set_option("tilewright", "-capture-tracking-max-uses-to-explore=4000")
     with mlir_context():
         module = Module(ir.Module.parse(job.text))
         try:

@@ -128,7 +128,8 @@ class _FunctionScript:
                     self._inits, name, model.nests[model.inits[name]], model.extents(model.inits[name])
                 )
             elif name in self._inits:
-                self._write_nest(self._inits, name, initialising_nest(model, name).copied(""), {})
+                nest = initialising_nest(model, name).copied("")
+                self._write_nest(self._inits, name, nest, nest.extents_over(model.region(name)))
         with ir.InsertionPoint(transform.ApplyPatternsOp(self._function).patterns):
             transform.ApplyCanonicalizationPatternsOp()
             tensor.ApplyFoldTensorEmptyPatternsOp()

@@ -1,0 +1,111 @@
+"""Fused attention gives what numpy does, and holds no tensor of queries by keys."""
+
+import numpy as np
+import pytest
+
+import tilewright as tw
+from support import oracles
+from support.graphs import random
+from support.programs import module_of
+from tilewright import graph, passes, tuning
+from tilewright.symbolic import evaluate
+
+
+def tensor(*shape, dtype="float32"):
+    return graph.Tensor(shape, dtype)
+
+
+def scores_of(q, k):
+    return q @ graph.transpose(k, (0, 1, 3, 2))
+
+
+def is_fused(module):
+    return "attention_values" in str(passes.run(module, "optimize"))
+
+
+def qkv(queries, keys, heads=3, shared=3, depth=20, dtype="float32"):
+    shapes = (2, heads, queries, 8), (2, shared, keys, 8), (2, shared, keys, depth)
+    return [random(*shape, dtype=dtype, seed=seed) for seed, shape in enumerate(shapes)]
+
+
+def types(queries="n", keys="t", heads=3, shared=3, depth=20, dtype="float32"):
+    shapes = (2, heads, queries, 8), (2, shared, keys, 8), (2, shared, keys, depth)
+    return {name: tensor(*shape, dtype=dtype) for name, shape in zip("qkv", shapes, strict=True)}
+
+
+def expected(q, k, v, change=lambda scores: scores):
+    with np.errstate(invalid="ignore"):
+        return oracles.softmax(change(q @ k.swapaxes(2, 3)), 3) @ v
+
+
+def test_a_padding_mask_at_every_length():
+    def code(_, q, k, v, mask):
+        return graph.softmax(scores_of(q, k) / 3 + mask) @ v
+
+    module = module_of(code, **types(), mask=tensor(2, 1, 1, "t"))
+    assert is_fused(module)
+    executable = tw.compile(module, threads=2)
+    for queries, keys in (1, 1), (33, 7), (64, 300), (0, 5), (5, 1100):
+        arrays, mask = qkv(queries, keys), random(2, 1, 1, keys)
+        mask[0, ..., 1::2] = -np.inf
+        wanted = expected(*arrays, lambda scores, mask=mask: scores / 3 + mask)
+        np.testing.assert_allclose(executable(*arrays, mask), wanted, atol=2e-5)
+    assert not executable(*qkv(4, 0), random(2, 1, 1, 0)).any()
+
+
+def test_causal_grouped_attention_needs_only_linear_memory():
+    def repeated(x, length, depth):
+        spread = graph.broadcast_to(graph.reshape(x, (2, 2, 1, length, depth)), (2, 2, 3, length, depth))
+        return graph.reshape(spread, (2, 6, length, depth))
+
+    def code(_, q, k, v):
+        n = q.shape[2]
+        sees = graph.arange(n) <= graph.reshape(graph.arange(n), (n, 1))
+        for _ in range(2):  # The layers share the mask.
+            scores = scores_of(q, repeated(k, n, 8) * 0.5)
+            q = graph.softmax(graph.where(sees, scores, -np.inf)) @ repeated(v, n, 8)
+        return q
+
+    module = module_of(code, **types("n", "n", heads=6, shared=2, depth=8))
+    tasks = tuning.extract_tasks(module, dims={"n": 1 << 16})
+    sizes = [evaluate(each.type.size, task.sizes[0]) for task in tasks for each in task.args_info]
+    assert max(sizes) == 2 * 6 * 8 << 16
+    assert "group = 3" in str(passes.run(module, "optimize"))
+    q, k, v = qkv(45, 45, heads=6, shared=2, depth=8)
+    wanted = q
+    for _ in range(2):
+        wanted = expected(
+            wanted, k.repeat(3, 1) / 2, v.repeat(3, 1), lambda s: np.where(np.tri(45), s, -np.inf)
+        )
+    np.testing.assert_allclose(tw.compile(module)(q, k, v), wanted, atol=2e-5)
+
+
+@pytest.mark.parametrize(("guarded", "dtype"), [(False, "float32"), (True, "float64")])
+def test_a_full_mask_a_cap_and_rows_that_are_not_numbers(guarded, dtype):
+    def code(_, q, k, v, bias):
+        weights = graph.softmax(graph.tanh(scores_of(q, k) * 0.1) * 10 + bias)
+        return (graph.where(graph.isnan(weights), 0, weights) if guarded else weights) @ v
+
+    module = module_of(
+        code, **types(37, 21, shared=1, depth=70, dtype=dtype), bias=tensor(37, 21, dtype=dtype)
+    )
+    assert is_fused(module)
+    arrays, bias = qkv(37, 21, shared=1, depth=70, dtype=dtype), random(37, 21, dtype=dtype)
+    bias[3], bias[5, 0], bias[6, 20], bias[7, 2] = -np.inf, np.nan, np.nan, np.inf
+    wanted = expected(*arrays, lambda scores: np.tanh(scores * 0.1) * 10 + bias)
+    assert np.isnan(wanted[:, :, [3, 5, 6, 7]]).all()
+    found = tw.compile(module)(*arrays, bias)
+    np.testing.assert_allclose(found, np.nan_to_num(wanted) if guarded else wanted, atol=2e-5)
+
+
+def test_what_is_not_attention_alone_stays_as_it_is():
+    def with_weights(_, q, k, v):
+        return (weights := graph.softmax(scores_of(q, k))) @ v, weights
+
+    def plain(_, q, k, v):
+        return graph.softmax(scores_of(q, k)) @ v
+
+    assert is_fused(module_of(plain, **types()))
+    assert not is_fused(module_of(plain, **types(queries=1)))
+    assert not is_fused(module_of(with_weights, **types()))
+    assert not is_fused(module_of(lambda _, q, k, v: graph.softmax(scores_of(q, k), axis=2) @ v, **types()))

@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> int:
     if arguments.check and isinstance(model, SavedModel):
         raise Error(f"{model.name}: --check needs the model that this was compiled from")
     if arguments.check and model.onnx is None:
-        raise Error(f"{model.name}: --check needs an ONNX model, and this is textual IR")
+        raise Error(f"{model.name}: --check needs an ONNX model, and this is not one")
     if arguments.output:
         arrays.expect_room(arguments.output, model.output_names)
     with replacing(arguments.output) if arguments.output else contextlib.nullcontext() as file:
@@ -118,7 +118,7 @@ def compile(arguments: Namespace) -> int:
         image, threads, _ = read_saved(arguments.model)
         save(image, arguments.threads or threads, output)
     else:
-        model = _import(arguments, dims)
+        model = _import(arguments, dims, {})
         if model.sizes:
             raise Error(
                 f"{model.name}: --dim can't fix the sizes of textual IR; leave them symbolic, or edit it"
@@ -142,20 +142,21 @@ def tune(arguments: Namespace) -> int:
     return tuning.tune(arguments)
 
 
-def _import(arguments: Namespace, dims: dict[str, int]) -> Model:
-    from tilewright.cli.model import load_model
+def _import(arguments: Namespace, dims: dict[str, int], given: dict[str, Array]) -> Model:
+    from tilewright.cli.model import Hints, load_model
     from tilewright.cli.tuning import load_for_database
 
+    hints = Hints(_by_name(arguments.shapes, "--shape"), given)
     # What `compile` saves has to have the sizes that were asked for.
     if arguments.database is None or arguments.command == "compile":
-        return load_model(arguments.model, dims)
-    return load_for_database(arguments.model, dims, arguments.database)
+        return load_model(arguments.model, dims, hints)
+    return load_for_database(arguments.model, dims, hints, arguments.database)
 
 
 def _load(arguments: Namespace) -> tuple[Model | SavedModel, dict[str, Array]]:
     dims, files = _by_name(arguments.dims, "--dim"), _by_name(arguments.inputs, "--input")
     given = {name: arrays.load(path) for name, path in files.items()}
-    model = load_saved(arguments, dims) if is_saved(arguments) else _import(arguments, dims)
+    model = load_saved(arguments, dims) if is_saved(arguments) else _import(arguments, dims, given)
     inputs, defaults = make_inputs(model.inputs, given, model.sizes)
     say(f"model    {model.name}")
     if defaults:

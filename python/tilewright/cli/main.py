@@ -97,6 +97,15 @@ def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
         "--threads", metavar="N", type=int, help="default: the CPUs that this process may use"
     )
     parser.add_argument(
+        "--shape",
+        dest="shapes",
+        metavar="NAME=N,N...",
+        type=_shape,
+        action="append",
+        default=[],
+        help="the shape of a TensorFlow or MXNet input; a size may be a name, which stays symbolic",
+    )
+    parser.add_argument(
         "--weights",
         choices=("float16", "bfloat16", "int8", "int4"),
         help="store the matrices of products and embeddings in fewer bits, which changes the results",
@@ -158,6 +167,15 @@ def _samples(text: str) -> tuple[str, tuple[int, ...]]:
     if not (name and all(size.isdecimal() for size in sizes.split(","))):
         raise argparse.ArgumentTypeError(f'expected a name and sizes, as in seq=16,128, not "{text}"')
     return name, tuple(map(int, sizes.split(",")))
+
+
+def _shape(text: str) -> tuple[str, tuple[int | str, ...]]:
+    name, _, sizes = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(
+            f'expected a name and sizes, as in data=batch,3,224,224, not "{text}"'
+        )
+    return name, tuple(int(size) if size.isdecimal() else size for size in sizes.split(",") if sizes)
 
 
 def _seconds(text: str) -> float:

@@ -33,6 +33,8 @@ def is_saved(arguments: Namespace) -> bool:
     for flag, default in _COMPILER_FLAGS.items():
         if getattr(arguments, flag, default) != default:
             raise Error(f"{arguments.model}: it is already compiled, so --{flag} can't change it")
+    if arguments.shapes:
+        raise Error(f"{arguments.model}: it is already compiled, so --shape can't change it")
     return True
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import tilewright
-from tilewright.cli.model import Model, load_model
+from tilewright.cli.model import Hints, Model, load_model
 from tilewright.cli.terminal import say
 from tilewright.database.sqlite import Database
 from tilewright.errors import Error
@@ -18,9 +18,8 @@ def tune(arguments: Namespace) -> int:
     for name, sizes in arguments.dims:
         if samples.setdefault(name, sizes) != sizes:
             raise Error(f'--dim gives "{name}" twice; list its sizes in one, as in --dim {name}=16,128')
-    model = load_model(
-        arguments.model, {name: sizes[0] for name, sizes in samples.items() if len(sizes) == 1}
-    )
+    fixed = {name: sizes[0] for name, sizes in samples.items() if len(sizes) == 1}
+    model = load_model(arguments.model, fixed, Hints(dict(arguments.shapes)))
     say(f"model    {model.name}")
     dims = {name: sizes for name, sizes in samples.items() if len(sizes) > 1 or name in model.sizes}
     # Starting up and reading the model are part of the budget.
@@ -43,9 +42,9 @@ def tune(arguments: Namespace) -> int:
     return 0
 
 
-def load_for_database(path: Path | None, dims: Mapping[str, int], database: Path) -> Model:
+def load_for_database(path: Path | None, dims: Mapping[str, int], hints: Hints, database: Path) -> Model:
     """A size that was tuned as a symbol stays one, or the kernels would not be those of the database."""
     records = Database(database, create=False).records() if dims else []
     tuned = {name for record in records for sizes in record.sizes for name in sizes}
-    model = load_model(path, {name: size for name, size in dims.items() if name not in tuned})
+    model = load_model(path, {name: size for name, size in dims.items() if name not in tuned}, hints)
     return replace(model, sizes={**model.sizes, **{name: dims[name] for name in dims.keys() & tuned}})

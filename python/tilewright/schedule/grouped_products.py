@@ -7,6 +7,7 @@ from tilewright.schedule.arrange import axis_of
 from tilewright.schedule.instruction import LoopRV
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
+from tilewright.schedule.tiling import reduces_in_lanes
 from tilewright.targets import Target
 from tilewright.targets.tiles import lanes, tile_rows
 from tilewright.tensor_type import itemsize
@@ -47,7 +48,24 @@ def schedule_grouped_product(
     steps = max(_PREFETCH_BYTES // (columns * itemsize(dtype)), 1)
     sch.annotate(words, PREFETCH, steps)
     sch.annotate(groups, PREFETCH, steps // 2)
-    return [root.name, total.name, group.name]
+    done = [root.name, total.name, group.name]
+    others = [model.blocks[name] for block in (total, group) for name in model.producers(block.name)]
+    for block in others:
+        if block.name not in done and _schedule_by_rows(sch, function, block):
+            done.append(block.name)
+    return done
+
+
+def _schedule_by_rows(sch: Schedule, function: str, block: Block) -> bool:
+    """For what is worked out from the left operand. One row of that is too little to share among threads."""
+    if block.is_explicit or block.is_empty or block.type.rank != 2:
+        return False
+    if block.is_reduction and not reduces_in_lanes(block):
+        return False
+    rows, *_, last = sch.get_loops(sch.get_block(block.name, function))
+    sch.parallel(rows)
+    sch.vectorize(last)
+    return True
 
 
 def _sum_in_tile(sch: Schedule, function: str, block: Block, home: LoopRV) -> list[LoopRV]:

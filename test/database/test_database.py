@@ -35,13 +35,15 @@ def execute(path, statement):
         connection.execute(statement)
 
 
-def test_records_come_back_by_key_and_the_newest_verdict_holds(tmp_path):
+def test_records_come_back_by_key_and_a_winner_holds(tmp_path):
     other = dataclasses.replace(KEY, threads=1)
     records = [record(1, verdict=True), record(2, [[], []], verdict=True), record(3), record(4, key=other)]
     filled(tmp_path / "é #?%.db", *reversed(records))
     again = Database(tmp_path / "é #?%.db", create=False)
     assert (again.records(), again.records(KEY)) == (records, records[:3])
-    assert (again.verdict(KEY), again.verdict(other)) == (records[1], None)
+    assert (again.verdict(KEY), again.verdict(other)) == (records[1], records[3])
+    again.add(withdrawal := record(5, verdict=True), "the kernel")
+    assert again.verdict(KEY) == withdrawal
 
 
 def test_merging_adds_each_record_once(tmp_path):

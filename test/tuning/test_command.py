@@ -8,11 +8,14 @@ import subprocess
 import sys
 import time
 
+import onnx
 import psutil
 import pytest
+from onnx import TensorProto, helper
 
+import tilewright as tw
 from support.schedules import matmul
-from support.tuning import is_running
+from support.tuning import is_running, tune_pretending
 from tilewright import tuning
 from tilewright.cli.main import main
 
@@ -102,3 +105,19 @@ def test_a_database_with_no_hits_is_one_warning(capfd):
 def test_refusals(words, message, capfd):
     assert main(words) == 1
     assert message in capfd.readouterr().err
+
+
+def test_another_models_symbols_do_not_unfix_a_size(tmp_path, capfd):
+    for name, op in ("a", "Relu"), ("b", "Tanh"):
+        rows = [helper.make_tensor_value_info(each, TensorProto.FLOAT, ["batch", 8]) for each in "xy"]
+        body = helper.make_graph([helper.make_node(op, ["x"], ["y"])], name, rows[:1], rows[1:])
+        onnx.save(helper.make_model(body, opset_imports=[helper.make_opsetid("", 17)]), f"{name}.onnx")
+    nothing = {"space": lambda sch: []}
+    tune_pretending("shared.db", None, tw.from_onnx("a.onnx"), dims={"batch": [1, 8]}, **nothing)
+    tune_pretending("shared.db", None, tw.from_onnx("b.onnx", dims={"batch": 8}), **nothing)
+    for name in "ab":
+        assert (
+            main(["run", f"{name}.onnx", "--dim", "batch=8", "--threads", "1", "--database", "shared.db"])
+            == 0
+        )
+        assert re.search(r"float32\(8, 8\).*1 hit, 0 misses", capfd.readouterr().out, re.S)

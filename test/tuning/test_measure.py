@@ -7,14 +7,17 @@ import psutil
 import pytest
 
 import tilewright as tw
+from support.graphs import random
+from support.programs import module_of
 from support.schedules import matmul
 from support.tuning import is_running
-from tilewright import loop, tuning
+from tilewright import graph, loop, tuning
 from tilewright.backend.llvm import compile_llvm
 from tilewright.schedule import TensorIntrin
 from tilewright.targets import host_target
 from tilewright.tensor_type import TensorType
 from tilewright.tuning.measure.arguments import Arguments, expect_close
+from tilewright.tuning.measure.running import run_candidate
 
 PROGRAM = matmul("m")
 (TASK,) = tuning.extract_tasks(PROGRAM.module, threads=1, dims={"m": [3, 12]})
@@ -129,3 +132,31 @@ def test_weights_come_from_another_place_each_call():
     infos = [tuning.ArgInfo(TensorType((256,), "float32"), role) for role in ("input", "weight", "output")]
     rotating = Arguments(infos, {}, weight_bytes=4096).rotating()
     assert [len(set(column)) for column in zip(*(next(rotating) for _ in range(9)), strict=True)] == [1, 4, 1]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "right", "wrong"),
+    [
+        (
+            "float32",
+            lambda x, y: graph.sum(graph.log(x) + y, 1),
+            lambda x, y: graph.sum(graph.sqrt(x) + y, 1),
+        ),
+        ("int32", lambda x, y: x * y, graph.minimum),
+    ],
+    ids=["nan", "integers"],
+)
+def test_the_inputs_tell_two_kernels_apart(builder, dtype, right, wrong):
+    kind = graph.Tensor((8, 64), dtype)
+    modules = [module_of(lambda _, x, y, f=f: f(x, y), x=kind, y=kind) for f in (right, wrong)]
+    tasks = [tuning.extract_tasks(module)[0] for module in modules]
+    default, other = builder.build([build_input(kernel=task.text) for task in tasks])
+    with pytest.raises(tw.Error, match="wrong result"):
+        run_candidate(tuning.RunnerInput(other, default, tasks[0].args_info, ({},), host_target(), 1))
+
+
+def test_indices_cover_their_table_and_stay_inside_it():
+    module = module_of(lambda _, i: graph.take(random(50, 4), i, 0), i=graph.Tensor((900,), "int64"))
+    (task,) = tuning.extract_tasks(module)
+    (indices,) = (array for array in Arguments(task.args_info, {}, 0).arrays if array.dtype == "int64")
+    assert set(indices) == set(range(50))

@@ -280,3 +280,81 @@ def test_refusals(options, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(tw.Error, match=re.escape(message)):
         tw.tune(matmul("m").module, **options)
+
+
+def test_a_later_run_at_other_sizes_keeps_the_earlier_ones_as_fast(database):
+    def speeds(trace, request):
+        table = {2: {1: 1.1, 128: 1.5}, 3: {1: 2.0, 128: 0.3}}.get(factor_of(trace), {})
+        return tuple(table.get(sizes["m"], 0.5) for sizes in request.sizes)
+
+    tune_pretending(database, speeds, matmul("m").module, dims={"m": [1, 128]})
+    result, _ = tune_pretending(database, speeds, matmul("m").module)
+    assert kept_factor(database, result) == 2
+    assert "only m = 1 was measured" in result.notes[0]
+
+
+def test_a_winner_whose_confirmation_was_cut_short_gets_it_later(database):
+    def cut_short(trace, request):
+        return tuning.OUT_OF_TIME if request.rounds > 5 else by_factor({4: 3.0})(trace, request)
+
+    assert kept_factor(database, tune_pretending(database, cut_short)[0]) is None
+    result, _ = tune_pretending(database, by_factor({4: 3.0}), strategy=tuning.EvolutionarySearch())
+    assert kept_factor(database, result) == 4
+
+
+def test_the_runner_up_is_confirmed_when_the_best_was_lucky(database):
+    def speed(trace, request):
+        return {2: 5.0 if request.rounds <= 5 else 0.9, 3: 2.0}.get(factor_of(trace), 0.5)
+
+    assert kept_factor(database, tune_pretending(database, speed)[0]) == 3
+
+
+@pytest.mark.parametrize("later", [{}, {2: 1.1}])
+def test_a_merge_keeps_the_faster_winner(database, tmp_path, later):
+    result, _ = tune_pretending(database, by_factor({4: 3.0}))
+    tune_pretending(tmp_path / "later.db", by_factor(later))
+    database.merge(tmp_path / "later.db")
+    assert kept_factor(database, result) == 4
+
+
+def test_equal_kernels_at_other_sizes_are_measured_at_all_of_them():
+    shapes = {"x": graph.Tensor(("a", 16), "float32"), "y": graph.Tensor(("b", 16), "float32")}
+    module = module_of(lambda _, x, y: (x @ random(16, 16), y @ random(16, 16, seed=1)), **shapes)
+    (task,) = tuning.extract_tasks(module, dims={"a": 1, "b": [512, 4096]})
+    assert task.sizes == ({"a": 1}, {"a": 512}, {"a": 4096})
+
+
+@pytest.mark.parametrize("function", [graph.argsort, graph.sort, graph.nonzero, graph.cumsum])
+def test_kernels_with_explicit_loops(database, function):
+    arguments = (0,) if function is graph.cumsum else ()
+    module = module_of(lambda _, x: function(x, *arguments), x=graph.Tensor((100,), "float32"))
+    result, _ = tune_pretending(
+        database, lambda *_: 0.5, module, space=None, strategy=tuning.ReplayTrace(2, 2)
+    )
+    assert {(task.problem, task.trials > 1) for task in result.tasks} == {(None, True)}
+
+
+class _ReturnsNoList:
+    def apply(self, sch, *_):
+        return sch
+
+    def generate_design_space(self, context):
+        return context.new_schedule()
+
+
+@pytest.mark.parametrize(
+    ("speed", "options", "message"),
+    [
+        (1.0, {"space": _ReturnsNoList()}, "generate_design_space must return a list of Schedules"),
+        (
+            1.0,
+            {"space": tuning.PostOrderApply([_ReturnsNoList()])},
+            "_ReturnsNoList.apply must return a list",
+        ),
+        ((), {}, "positive seconds and speeds for each of 1 sample sizes"),
+        (-1.0, {}, "positive seconds and speeds"),
+    ],
+)
+def test_a_mistake_in_a_part_is_named(database, speed, options, message):
+    with pytest.raises(tw.Error, match=message):
+        tune_pretending(database, lambda *_: speed, **options)

@@ -150,7 +150,7 @@ def _import(arguments: Namespace, dims: dict[str, int], given: dict[str, Array])
     # What `compile` saves has to have the sizes that were asked for.
     if arguments.database is None or arguments.command == "compile":
         return load_model(arguments.model, dims, hints)
-    return load_for_database(arguments.model, dims, hints, arguments.database)
+    return load_for_database(arguments, dims, hints)
 
 
 def _load(arguments: Namespace) -> tuple[Model | SavedModel, dict[str, Array]]:

@@ -4,13 +4,13 @@ import time
 from argparse import Namespace
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
-import tilewright
 from tilewright.cli.model import Hints, Model, load_model
 from tilewright.cli.terminal import say
 from tilewright.database.sqlite import Database
 from tilewright.errors import Error
+from tilewright.tuning.tasks import extract_tasks
+from tilewright.tuning.tune import tune as tune_module
 
 
 def tune(arguments: Namespace) -> int:
@@ -32,9 +32,7 @@ def tune(arguments: Namespace) -> int:
         "weights": arguments.weights,
     }
     try:
-        tilewright.tune(
-            model.module, arguments.target, arguments.threads, seconds, arguments.database, **options
-        )
+        tune_module(model.module, arguments.target, arguments.threads, seconds, arguments.database, **options)
     except KeyboardInterrupt:
         say(f"stopped  {arguments.database} has the finished trials, and the same command goes on from them")
         raise
@@ -42,9 +40,17 @@ def tune(arguments: Namespace) -> int:
     return 0
 
 
-def load_for_database(path: Path | None, dims: Mapping[str, int], hints: Hints, database: Path) -> Model:
+def load_for_database(arguments: Namespace, dims: Mapping[str, int], hints: Hints) -> Model:
     """A size that was tuned as a symbol stays one, or the kernels would not be those of the database."""
-    records = Database(database, create=False).records() if dims else []
-    tuned = {name for record in records for sizes in record.sizes for name in sizes}
-    model = load_model(path, {name: size for name, size in dims.items() if name not in tuned}, hints)
-    return replace(model, sizes={**model.sizes, **{name: dims[name] for name in dims.keys() & tuned}})
+    records = Database(arguments.database, create=False).records() if dims else []
+    # The database may be for several models, whose symbols share names.
+    groups = {frozenset(record.sizes[0].keys() & dims.keys()) for record in records} - {frozenset()}
+    keys = {record.key for record in records}
+    for kept in sorted(groups, key=lambda names: (-len(names), sorted(names))):
+        model = load_model(
+            arguments.model, {name: size for name, size in dims.items() if name not in kept}, hints
+        )
+        tasks = extract_tasks(model.module, arguments.target, arguments.threads, weights=arguments.weights)
+        if any(task.key in keys and kept <= task.sizes[0].keys() for task in tasks):
+            return replace(model, sizes={**model.sizes, **{name: dims[name] for name in kept}})
+    return load_model(arguments.model, dims, hints)

@@ -7,7 +7,7 @@ from mlir import ir
 
 from tilewright.backend.kernels import text_as
 from tilewright.backend.tracing import count_before_scheduling
-from tilewright.database.records import RecordStore, make_key, target_key
+from tilewright.database.records import RecordStore, make_key, ruling, target_key
 from tilewright.dialects.loop.analysis import kernel_symbols
 from tilewright.dialects.loop.ops import has_blocks
 from tilewright.dialects.module import Module, functions, main_function
@@ -37,7 +37,9 @@ def apply_database(module: Module, database: RecordStore, target: Target, thread
     for name in list(unscheduled_kernels(module)):
         kernel = functions(module)[name]
         text = text_as(kernel, "main")
-        if (record := database.verdict(make_key(text, kernel_symbols(kernel), target, threads))) is None:
+        if (
+            record := ruling(database.records(make_key(text, kernel_symbols(kernel), target, threads)))
+        ) is None:
             misses.append(name)
             continue
         has_records = True

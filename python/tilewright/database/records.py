@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 import math
 import re
 import time
@@ -32,7 +33,7 @@ class Record:
     """One schedule, measured at each of some sizes. `trace` is in JSON form, or None for the default rules.
 
     `speeds` are the default's time over this one's, with the two taking turns. A failure has an `error`
-    instead. Compiling follows the newest record that is a `verdict`.
+    instead. A `verdict` confirms a winner, or with the default's trace withdraws those before it.
     """
 
     key: Key
@@ -55,8 +56,22 @@ class RecordStore(Protocol):
     def records(self, key: Key) -> list[Record]:
         """Oldest first."""
 
-    def verdict(self, key: Key) -> Record | None:
-        """The newest."""
+
+def ruling(records: Sequence[Record]) -> Record | None:
+    """What compiling follows, among one key's records: a winner, or else the default if it was measured.
+
+    After a merge there may be winners that never met. Of those at the newest sample sizes, the fastest holds.
+    """
+    winners: dict[str, Record] = {}
+    for record in (record for record in records if record.verdict):
+        if record.trace is None:
+            winners.clear()
+        else:
+            winners[json.dumps(record.trace)] = newest = record
+    if winners:
+        rivals = [record for record in winners.values() if record.sizes == newest.sizes]
+        return max(reversed(rivals), key=lambda record: mean_speed(record.speeds))
+    return next((record for record in reversed(records) if record.trace is None), None)
 
 
 def mean_speed(speeds: Sequence[float]) -> float:
@@ -65,7 +80,15 @@ def mean_speed(speeds: Sequence[float]) -> float:
 
 
 def make_key(kernel: str, symbols: Iterable[str], target: Target, threads: int) -> Key:
-    """The names of a kernel's axes, arguments and symbols make no difference. Its blocks' do, to a trace."""
+    text, _ = anonymous(kernel, symbols)
+    return Key(hashlib.sha256(text.encode()).hexdigest()[:32], target_key(target), threads)
+
+
+def anonymous(kernel: str, symbols: Iterable[str]) -> tuple[str, list[str]]:
+    """A kernel's text without the names of its axes, arguments and symbols, and the symbols in its order.
+
+    The names of its blocks stay, since traces go by them.
+    """
     text, numbers = _VALUE_NAMES.sub("", _AXIS_NAMES.sub("", kernel)), dict[str, int]()
     if names := "|".join(map(re.escape, symbols)):
         symbol = re.compile(rf"(?<![\w.])({names})(?![\w.])")
@@ -73,7 +96,7 @@ def make_key(kernel: str, symbols: Iterable[str], target: Target, threads: int) 
             lambda found: symbol.sub(lambda name: f"${numbers.setdefault(name[0], len(numbers))}", found[0]),
             text,
         )
-    return Key(hashlib.sha256(text.encode()).hexdigest()[:32], target_key(target), threads)
+    return text, list(numbers)
 
 
 def target_key(target: Target) -> str:

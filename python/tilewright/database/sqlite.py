@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from tilewright.database.records import Key, Record, RecordStore, from_json, to_json
+from tilewright.database.records import Key, Record, RecordStore, from_json, ruling, to_json
 from tilewright.errors import Error
 from tilewright.runtime.files import replacing
 
@@ -24,12 +24,11 @@ _SCHEMA = (
     "CREATE TABLE kernels (kernel TEXT PRIMARY KEY, text TEXT NOT NULL)",
     """CREATE TABLE records (
         digest TEXT UNIQUE NOT NULL, kernel TEXT NOT NULL, target TEXT NOT NULL, threads INTEGER NOT NULL,
-        verdict INTEGER NOT NULL, time REAL NOT NULL, json TEXT NOT NULL)""",
-    "CREATE INDEX by_key ON records (kernel, target, threads, verdict, time)",
+        time REAL NOT NULL, json TEXT NOT NULL)""",
+    "CREATE INDEX by_key ON records (kernel, target, threads, time)",
     f"PRAGMA application_id = {_APPLICATION}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
-_KEY = "kernel = ? AND target = ? AND threads = ?"
 
 
 class Database:
@@ -54,11 +53,12 @@ class Database:
         """Oldest first. With no key, all of them."""
         if key is None:
             return self._select("1 ORDER BY time, rowid")
-        return self._select(f"{_KEY} ORDER BY time, rowid", key.kernel, key.target, key.threads)
+        matching = "kernel = ? AND target = ? AND threads = ? ORDER BY time, rowid"
+        return self._select(matching, key.kernel, key.target, key.threads)
 
     def verdict(self, key: Key) -> Record | None:
-        newest = f"{_KEY} AND verdict ORDER BY time DESC, rowid DESC LIMIT 1"
-        return next(iter(self._select(newest, key.kernel, key.target, key.threads)), None)
+        """The record that compiling follows."""
+        return ruling(self.records(key))
 
     def merge(self, other: "Database | PathLike") -> int:
         """Add the other's records, and return how many were new."""
@@ -102,7 +102,7 @@ class Database:
     def _add_all(self, records: Iterable[Record], kernels: Mapping[str, str]) -> int:
         with self._transaction(write=True) as connection:
             connection.executemany("INSERT OR IGNORE INTO kernels VALUES (?, ?)", kernels.items())
-            insert = "INSERT OR IGNORE INTO records VALUES (?, ?, ?, ?, ?, ?, ?)"
+            insert = "INSERT OR IGNORE INTO records VALUES (?, ?, ?, ?, ?, ?)"
             return max(connection.executemany(insert, map(_row, records)).rowcount, 0)
 
     def _kernels(self) -> dict[str, str]:
@@ -162,7 +162,7 @@ def open_database(database: RecordStore | PathLike, create: bool) -> RecordStore
 
 def _row(record: Record) -> tuple[object, ...]:
     text, key = json.dumps(to_json(record), separators=(",", ":")), record.key
-    return _digest(text), key.kernel, key.target, key.threads, record.verdict, record.time, text
+    return _digest(text), key.kernel, key.target, key.threads, record.time, text
 
 
 def _digest(text: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Lookups:
-    """The names of the kernels that the database had a verdict for, and of the rest."""
+    """The names of the kernels that the database had a schedule for, and of the rest."""
 
     hits: tuple[str, ...]
     misses: tuple[str, ...]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
@@ -10,7 +11,7 @@ from typing import Protocol
 from tilewright.database.records import RecordStore
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.module import Module
-from tilewright.errors import ScheduleError
+from tilewright.errors import Error, ScheduleError
 from tilewright.schedule import Schedule, Trace
 from tilewright.symbolic import Dim, evaluate
 from tilewright.targets import Target
@@ -72,3 +73,9 @@ class TuneContext:
         except ScheduleError:
             return None
         return MeasureCandidate(sch, self.task.args_info) if accepted else None
+
+
+def expect_list_of(kind: type, returned: object, method: str) -> None:
+    """For what a part of the user's own gives."""
+    if not isinstance(returned, list | tuple) or not all(isinstance(each, kind) for each in returned):
+        raise Error(f"{method} must return a list of {kind.__name__}s, not {reprlib.repr(returned)}")

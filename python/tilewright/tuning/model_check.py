@@ -14,6 +14,7 @@ from tilewright.database.records import RecordStore, mean_speed
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.module import Module, main_function
 from tilewright.dialects.value_types import signature_of
+from tilewright.passes.lowering.aliases import main_symbols
 from tilewright.passes.lowering.emit_host import called_functions, host_ops
 from tilewright.runtime.cpus import available_cpus
 from tilewright.runtime.executable import Executable
@@ -21,7 +22,7 @@ from tilewright.runtime.signature import Array
 from tilewright.targets import Target
 from tilewright.tensor_type import TensorType
 from tilewright.tuning.measure.arguments import made_up
-from tilewright.tuning.tasks import Sizes
+from tilewright.tuning.tasks import ArgInfo, Sizes
 from tilewright.tuning.trials import Trials
 
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, 9, 31
@@ -40,6 +41,8 @@ class ModelCheck:
             self._inputs = signature_of(main_function(lowered)).params
             # On made-up inputs a loop might never end, and an external function might do harm.
             is_plain = not called_functions(lowered) and not host_ops(lowered, "graph.launch_extern")
+            # Nor would they give the sample sizes of a symbol that comes from data.
+            is_plain &= samples[0].keys() <= set(main_symbols(main_function(lowered)))
         takes_tensors = all(isinstance(each, TensorType) for each in self._inputs)
         self.is_possible = is_plain and takes_tensors and self._launches > 1 and not target.missing_features()
 
@@ -89,7 +92,9 @@ class ModelCheck:
     ) -> Array:
         """The nanoseconds of each launch, by round, then without and with the database, then by launch."""
         inputs = [
-            made_up(each, sizes, k) for k, each in enumerate(self._inputs) if isinstance(each, TensorType)
+            made_up(ArgInfo(each, "input", limit=2), sizes, k)
+            for k, each in enumerate(self._inputs)
+            if isinstance(each, TensorType)
         ]
 
         def turn(executable: Executable, tracer: Tracer) -> Array:

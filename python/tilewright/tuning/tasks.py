@@ -3,7 +3,7 @@
 import itertools
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
@@ -14,13 +14,14 @@ from tilewright.backend.cost import kernel_cost
 from tilewright.backend.kernels import text_as
 from tilewright.compiler import checked_threads, lower
 from tilewright.database.apply import unscheduled_kernels
-from tilewright.database.records import Key, make_key
+from tilewright.database.records import Key, anonymous, make_key
 from tilewright.dialects.attributes import DIMS
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import describe
 from tilewright.dialects.functions import callee_name, input_types, result_types
 from tilewright.dialects.graph import constants, structure
-from tilewright.dialects.loop.analysis import kernel_symbols
+from tilewright.dialects.loop.analysis import kernel_symbols, read_blocks
+from tilewright.dialects.loop.ops import CHECKED
 from tilewright.dialects.module import Module, main_function
 from tilewright.dialects.value_types import signature_of
 from tilewright.dialects.walk import producer
@@ -39,10 +40,14 @@ _MAX_SAMPLES = 16
 
 @dataclass(frozen=True)
 class ArgInfo:
-    """One argument of a kernel. Its `role` is "input", "weight" or "output". Its shape may be symbolic."""
+    """One argument of a kernel. Its `role` is "input", "weight" or "output". Its shape may be symbolic.
+
+    Integers that may be indices have to be from 0 to below their `limit`.
+    """
 
     type: TensorType
     role: str
+    limit: sym.Dim | None = None
 
 
 @dataclass(frozen=True)
@@ -117,22 +122,32 @@ def sample_sizes(lowered: Module, dims: Dims) -> list[Sizes]:
 
 
 def tasks_of(lowered: Module, target: Target, threads: int, samples: Sequence[Sizes]) -> list[Task]:
-    kernels, found, keys = unscheduled_kernels(lowered), dict[Key, Task](), dict[str, Key]()
-    weight_bytes = sum(array.nbytes for array in lowered.weights.values())
-    for launch in launches(lowered):
-        if (name := callee_name(launch)) in kernels and name not in keys:
-            text, symbols = text_as(kernels[name], "main"), kernel_symbols(kernels[name])
-            keys[name] = key = make_key(text, symbols, target, threads)
-            passed = DIMS.decode(launch.attributes["sizes"])
-            points = dict.fromkeys(tuple(sym.evaluate(size, each) for size in passed) for each in samples)
-            sizes = tuple(dict(zip(symbols, point, strict=True)) for point in points)
-            arguments = _arguments(kernels[name], launch)
-            flops = sum(sym.evaluate(kernel_cost(kernels[name]).flops, each) for each in sizes) / len(sizes)
-            task = Task(name, _source(launch.location), text, key, arguments, sizes, flops, weight_bytes)
-            found.setdefault(key, task)
-        if name in kernels:
-            found[keys[name]] = replace(found[keys[name]], kernels=(*found[keys[name]].kernels, name))
-    return [task for task in found.values() if _has_work(task)]
+    kernels, weight_bytes = unscheduled_kernels(lowered), sum(a.nbytes for a in lowered.weights.values())
+    texts = {name: text_as(kernel, "main") for name, kernel in kernels.items()}
+    symbols = {name: kernel_symbols(kernel) for name, kernel in kernels.items()}
+    keys = {name: make_key(texts[name], symbols[name], target, threads) for name in kernels}
+    # Equal kernels may call their symbols by other names, and these lists match them up.
+    orders = {name: anonymous(texts[name], symbols[name])[1] for name in kernels}
+    groups: dict[Key, list[ir.Operation]] = {}
+    for launch in (launch for launch in launches(lowered) if callee_name(launch) in kernels):
+        groups.setdefault(keys[callee_name(launch)], []).append(launch)
+
+    def points(launch: ir.Operation) -> list[tuple[int, ...]]:
+        name = callee_name(launch)
+        passed = dict(zip(symbols[name], DIMS.decode(launch.attributes["sizes"]), strict=True))
+        return [tuple(sym.evaluate(passed[each], sample) for each in orders[name]) for sample in samples]
+
+    tasks = []
+    for key, group in groups.items():
+        names, found = tuple(map(callee_name, group)), sorted({p for launch in group for p in points(launch)})
+        kernel, step = kernels[names[0]], -(-len(found) // _MAX_SAMPLES)
+        sizes = tuple(dict(zip(orders[names[0]], point, strict=True)) for point in found[::-step][::-1])
+        flops = sum(sym.evaluate(kernel_cost(kernel).flops, each) for each in sizes) / len(sizes)
+        source, arguments = _source(group[0].location), _arguments(kernel, group[0])
+        tasks.append(
+            Task(names[0], source, texts[names[0]], key, arguments, sizes, flops, weight_bytes, names)
+        )
+    return list(filter(_has_work, tasks))
 
 
 def _source(location: ir.Location) -> str:
@@ -142,8 +157,25 @@ def _source(location: ir.Location) -> str:
 def _arguments(kernel: ir.Operation, launch: ir.Operation) -> tuple[ArgInfo, ...]:
     sources = [producer(viewed(value)) for value in structure.elements(launch.operands[0])]
     roles = ["weight" if op is not None and op.name in constants.NAMES else "input" for op in sources]
-    inputs = map(ArgInfo, input_types(kernel), roles)
+    inputs = map(ArgInfo, input_types(kernel), roles, itertools.repeat(_index_limit(kernel)))
     return (*inputs, *(ArgInfo(tensor, "output") for tensor in result_types(kernel)))
+
+
+def _index_limit(kernel: ir.Operation) -> sym.Dim | None:
+    blocks = read_blocks(kernel)
+    extents = [
+        size
+        for block in blocks
+        for read in block.reads
+        for index, size in zip(read.indices, read.type.shape, strict=True)
+        if any(leaf.kind == "unknown" for leaf in sym.leaves(index))
+    ]
+    # These may do anything with an integer, such as count up to it.
+    if any(block.is_explicit or block.has_inner_loops for block in blocks) or (
+        extents and CHECKED not in kernel.attributes
+    ):
+        extents.append(2)
+    return sym.minimum(*extents) if extents else None
 
 
 def _has_work(task: Task) -> bool:

@@ -2,11 +2,12 @@
 
 import json
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from tilewright.database.records import Record, RecordStore
+from tilewright.database.records import Record, RecordStore, ruling
 from tilewright.errors import Error
 from tilewright.schedule import TensorIntrin
 from tilewright.targets import Target
@@ -28,6 +29,7 @@ MARGIN = 1.02
 _LEAST_SPEED = 0.99
 # The seconds for the rounds of a trial and of its confirmation, and the fewest and most rounds of each.
 _TRIAL, _CONFIRMATION = (0.03, 2, 5), (0.3, 5, 41)
+_MOST_CONFIRMATIONS, _MOST_GUARDED = 3, 8
 
 
 @dataclass
@@ -42,11 +44,19 @@ class Bench:
     changed: Callable[[], None]
 
     def build(self, inputs: Sequence[BuilderInput]) -> list[BuilderResult]:
-        return _one_each("builder", list(self.builder.build(inputs, self.deadline)), inputs) if inputs else []
+        built = (
+            _one_each("builder", list(self.builder.build(inputs, self.deadline)), inputs) if inputs else []
+        )
+        for other in (each for each in built if not isinstance(each, BuilderResult)):
+            raise Error(f"the builder must give BuilderResults, not {other!r}")
+        return built
 
     def run(self, inputs: Sequence[RunnerInput]) -> Iterator[RunnerResult]:
-        for future in _one_each("runner", self.runner.run(inputs, self.deadline), inputs) if inputs else ():
-            yield future.result()
+        futures = _one_each("runner", list(self.runner.run(inputs, self.deadline)), inputs) if inputs else []
+        for future, request in zip(futures, inputs, strict=True):
+            if not hasattr(future, "result"):
+                raise Error(f"the runner must give futures, not {future!r}")
+            yield _checked(future.result(), len(request.sizes))
 
     @property
     def is_late(self) -> bool:
@@ -59,6 +69,17 @@ def _one_each(part: str, results: list[Any], inputs: Sequence[object]) -> list[A
     return results
 
 
+def _checked(result: object, count: int) -> RunnerResult:
+    if isinstance(result, RunnerResult):
+        if result.error is not None:
+            return RunnerResult(error=str(result.error))
+        columns = [tuple(map(float, column)) for column in (result.seconds, result.speeds)]
+        if all(len(column) == count and all(0 < x < 1e30 for x in column) for column in columns):
+            return RunnerResult(columns[0], columns[1])
+    wanted = f"an error, or positive seconds and speeds for each of {count} sample sizes"
+    raise Error(f"the runner must give RunnerResults with {wanted}, not {result!r}")
+
+
 class Trials:
     def __init__(self, progress: TaskProgress, bench: Bench):
         self.progress, self._task, self._bench = progress, progress.task, bench
@@ -66,12 +87,15 @@ class Trials:
         records = bench.database.records(self._task.key)
         current = [record for record in records if tuple(record.sizes) == self._task.sizes]
         self._known = {json.dumps(record.trace): result_of(record) for record in current}
+        counts = Counter(json.dumps(record.trace) for record in current)
+        self._confirmed = {text for text, count in counts.items() if count > 1} | {"null"}
         progress.earlier_trials = len(self._known.keys() - {"null"})
-        # The verdict that compiling followed before this run.
-        self.earlier = bench.database.verdict(self._task.key)
-        self._is_reviewed = self.earlier is None or self.earlier.trace is None
-        if self.earlier is not None and self.earlier.trace is not None:
-            progress.trace, progress.gain = self.earlier.trace, result_of(self.earlier).speed
+        # What the kernel was tuned for before must not become slower either.
+        earlier = {json.dumps(sizes): sizes for record in records for sizes in record.sizes}.values()
+        others = [each for each in earlier if each.keys() == self._task.sizes[0].keys()]
+        self._guarded = tuple(each for each in others if each not in self._task.sizes)[-_MOST_GUARDED:]
+        if (kept := ruling(records)) is not None and kept.trace is not None:
+            progress.trace, progress.gain = kept.trace, result_of(kept).speed
 
     def build_input(self, trace: Any) -> BuilderInput:
         intrinsics = {
@@ -94,12 +118,21 @@ class Trials:
         progress.default_seconds = sum(default.seconds) / len(default.seconds)
         progress.trials += 1
         self._default_result = RunnerResult(default.seconds, (1.0,) * len(default.seconds))
-        self._record(None, self._default_result, verdict=self.earlier is None)
+        self._record(None, self._default_result)
+
+    def resume(self) -> None:
+        """An earlier winner has to hold at these sizes and against today's default. Others may be waiting."""
+        if (trace := self.progress.trace) is not None:
+            result, is_safe = self._measure_again(trace, None)
+            if is_safe and result.speed >= 1:
+                self._keep(trace, result)
+            elif result.error != OUT_OF_TIME:
+                self._record(trace, result)
+                self.withdraw()
+        self._confirm_best({})
 
     def measure(self, traces: Sequence[Any]) -> list[RunnerResult]:
         """Each is recorded as it ends. One that the database has already is not measured again."""
-        if not self._is_reviewed:
-            self._review()
         texts = list(map(json.dumps, traces))
         new = {text: trace for text, trace in zip(texts, traces, strict=True) if text not in self._known}
         built = dict(zip(new, self._bench.build(list(map(self.build_input, new.values()))), strict=True))
@@ -109,7 +142,7 @@ class Trials:
         results = self._bench.run([self._run_input(built[text], self._rounds(*_TRIAL)) for text in ready])
         for text, result in zip(ready, results, strict=True):
             self._finish(text, result)
-        self._confirm_best(texts, built)
+        self._confirm_best(built)
         return [self._known.get(text, RunnerResult(error=OUT_OF_TIME)) for text in texts]
 
     def withdraw(self) -> None:
@@ -125,37 +158,39 @@ class Trials:
             self._record(json.loads(text), result)
             self._bench.changed()
 
-    def _confirm_best(self, texts: Sequence[str], built: dict[str, BuilderResult]) -> None:
+    def _confirm_best(self, built: dict[str, BuilderResult]) -> None:
         """The luckiest of a batch looks faster than it is, so it is measured again, and for longer."""
-        hopeful = [text for text in texts if text in self._known and self._wins(self._known[text])]
-        if not hopeful:
-            return
-        text = max(hopeful, key=lambda text: self._known[text].speed)
-        result = self._measure_again(trace := json.loads(text), built.get(text))
-        if result.error == OUT_OF_TIME:
-            return
-        self._known[text], wins = result, self._wins(result)
-        self._record(trace, result, verdict=wins)
-        if wins:
-            self.progress.trace, self.progress.gain = trace, result.speed
+        for _ in range(_MOST_CONFIRMATIONS):
+            hopeful = [
+                t for t, result in self._known.items() if t not in self._confirmed and self._wins(result)
+            ]
+            if not hopeful:
+                return
+            text = max(hopeful, key=lambda text: self._known[text].speed)
+            result, is_safe = self._measure_again(trace := json.loads(text), built.get(text))
+            if result.error == OUT_OF_TIME:
+                return
+            if is_safe and self._wins(result):
+                self._keep(trace, result)
+            else:
+                self._record(trace, result)
 
-    def _review(self) -> None:
-        """An earlier winner has to hold at these sizes, and against the default rules of today."""
-        trace = self.progress.trace
-        if (result := self._measure_again(trace, None)).error == OUT_OF_TIME:
-            return
-        self._is_reviewed, self._known[json.dumps(trace)] = True, result
-        if result.error is not None or result.speed < 1 or min(result.speeds) < _LEAST_SPEED:
-            self.withdraw()
-        else:
-            self.progress.gain = result.speed
+    def _keep(self, trace: Any, result: RunnerResult) -> None:
+        self._record(trace, result, verdict=True)
+        self.progress.trace, self.progress.gain = trace, result.speed
 
-    def _measure_again(self, trace: Any, built: BuilderResult | None) -> RunnerResult:
-        built = built or self._bench.build([self.build_input(trace)])[0]
-        if built.error is not None:
-            return RunnerResult(error=built.error)
-        (result,) = self._bench.run([self._run_input(built, self._rounds(*_CONFIRMATION))])
-        return result
+    def _measure_again(self, trace: Any, built: BuilderResult | None) -> tuple[RunnerResult, bool]:
+        """The result at the task's sizes, and whether it keeps up with the default at earlier ones too."""
+        built, count = built or self._bench.build([self.build_input(trace)])[0], len(self._task.sizes)
+        whole = RunnerResult(error=built.error)
+        if built.error is None:
+            request = self._run_input(built, self._rounds(*_CONFIRMATION))
+            (whole,) = self._bench.run([replace(request, sizes=request.sizes + self._guarded)])
+        result = RunnerResult(whole.seconds[:count], whole.speeds[:count], whole.error)
+        if result.error != OUT_OF_TIME:
+            self._known[json.dumps(trace)] = result
+            self._confirmed.add(json.dumps(trace))
+        return result, min(whole.speeds, default=0) >= _LEAST_SPEED
 
     def _wins(self, result: RunnerResult) -> bool:
         # Beating another winner takes half the margin: a mistake there costs no more than that.

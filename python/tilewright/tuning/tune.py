@@ -73,6 +73,10 @@ def tune(
     result, end = TuneResult(tasks, target_key(machine), threads, float(seconds)), start + float(seconds)
     if ray is None and runner is None and (mismatch := hardware_mismatch(machine)):
         result.notes.append(f"the times are this machine's, which {mismatch}")
+    if guessed := [f"{name} = {size}" for name, size in samples[0].items() if name not in (dims or {})]:
+        result.notes.append(
+            f"only {', '.join(guessed)} was measured; list the sizes that you use in --dim or dims"
+        )
     if not tasks:
         result.notes.append("there is nothing to tune: the module has no kernel that lacks a schedule")
     check = ModelCheck(lowered, machine, threads, samples)

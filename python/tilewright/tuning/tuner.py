@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from random import Random
 
 from tilewright.errors import Error, ScheduleError
-from tilewright.tuning.context import TuneContext
+from tilewright.schedule import Schedule
+from tilewright.tuning.context import MeasureCandidate, TuneContext, expect_list_of
 from tilewright.tuning.measure.protocols import RunnerResult
 from tilewright.tuning.progress import TaskProgress, TaskScheduler
 from tilewright.tuning.search.strategy import SearchStrategy
@@ -80,19 +81,22 @@ class Tuner:
         if (candidates := strategy.generate_measure_candidates()) is None:
             trials.progress.finished = not self._bench.is_late
         else:
+            expect_list_of(MeasureCandidate, candidates, "generate_measure_candidates")
             strategy.notify_runner_results(trials.measure([each.sch.trace.as_json() for each in candidates]))
 
     def _begin(self, trials: Trials) -> bool:
         bench, random = self._bench, Random(self._random.getrandbits(63))
-        postprocs = list(self._space.postprocs)
+        postprocs = list(getattr(self._space, "postprocs", ()))
         context = TuneContext(
             trials.progress.task, bench.target, postprocs, bench.database, random, bench.deadline
         )
+        trials.resume()
         try:
             spaces = self._space.generate_design_space(context)
         except ScheduleError as error:
             trials.progress.finished, trials.progress.problem = True, str(error)
             return False
+        expect_list_of(Schedule, spaces, "generate_design_space")
         strategy = copy.copy(self._strategy)
         strategy.initialize_with_tune_context(context)
         strategy.pre_tuning(spaces)

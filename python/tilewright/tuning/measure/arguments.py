@@ -26,9 +26,10 @@ _DEFAULT_TOLERANCE = 1e-4
 class Arguments:
     """The same inputs every time, for the same types."""
 
-    def __init__(self, args_info: Sequence[ArgInfo], sizes: Sizes, weight_bytes: int):
+    def __init__(self, args_info: Sequence[ArgInfo], sizes: Sizes, weight_bytes: int, positive: bool = False):
         self._roles, self._weight_bytes = [each.role for each in args_info], weight_bytes
-        self.arrays = [made_up(each.type, sizes, seed) for seed, each in enumerate(args_info)]
+        self.arrays = [made_up(each, sizes, seed, positive) for seed, each in enumerate(args_info)]
+        self._movable = [each.limit is None or each.type.dtype in FLOATS for each in args_info]
         self.outputs = [a for a, role in zip(self.arrays, self._roles, strict=True) if role == "output"]
 
     @property
@@ -48,7 +49,7 @@ class Arguments:
         if len(turns) < 2:
             return itertools.repeat(self.addresses)
         for k, array in weights.items():
-            if array.nbytes * 16 >= own:  # A bias makes no difference.
+            if array.nbytes * 16 >= own and self._movable[k]:  # A bias makes no difference.
                 region = _region(array.dtype.name, room)
                 before = sum(sym.evaluate(aligned(weights[n].nbytes), {}) for n in weights if n < k)
                 for turn, addresses in enumerate(turns):
@@ -76,20 +77,32 @@ def expect_close(found: Array, expected: Array) -> None:
         raise Error(f"wrong result: {found[index]} at {index}, where the default gives {expected[index]}")
 
 
-def made_up(tensor: TensorType, sizes: Sizes, seed: int) -> Array:
-    static = TensorType(tuple(sym.evaluate(size, sizes) for size in tensor.shape), tensor.dtype)
-    _fill((array := allocate(static.static_shape, tensor.dtype)).reshape(-1), seed)
+def made_up(argument: ArgInfo, sizes: Sizes, seed: int, positive: bool = False) -> Array:
+    tensor = TensorType(tuple(sym.evaluate(size, sizes) for size in argument.type.shape), argument.type.dtype)
+    limit = None if argument.limit is None else max(sym.evaluate(argument.limit, sizes), 1)
+    _fill((array := allocate(tensor.static_shape, tensor.dtype)).reshape(-1), seed, limit, positive)
     return array
 
 
-def _fill(flat: Array, seed: int) -> None:
-    """Integers may be indices, so they are 0 or 1. Drawing is slow, so a long array repeats a pattern."""
+def _fill(flat: Array, seed: int, limit: int | None = None, positive: bool = False) -> None:
+    """Drawing is slow, so a long array repeats a pattern."""
     random, count = np.random.default_rng(seed), min(flat.size, _PATTERN)
-    is_float = flat.dtype.name in FLOATS
-    drawn = random.random(count, np.float32) * 2 - 1 if is_float else random.integers(0, 2, count, np.uint8)
-    pattern = drawn.astype(flat.dtype)
+    if flat.dtype.kind in "iu":
+        least, most = np.iinfo(flat.dtype).min, np.iinfo(flat.dtype).max
+        bounds = (least, most) if limit is None else (0, min(limit - 1, most))
+        pattern = random.integers(*bounds, count, flat.dtype, endpoint=True)
+    else:
+        drawn = random.random(count, np.float32)
+        pattern = (drawn < 0.5 if flat.dtype == bool else 1 - drawn if positive else 2 * drawn - 1).astype(
+            flat.dtype
+        )
     for start in range(0, flat.size, _PATTERN):
         flat[start : start + count] = pattern[: flat.size - start]
+
+
+def share_not_finite(arrays: Sequence[Array]) -> float:
+    floats = [array for array in arrays if array.dtype.name in FLOATS and array.size]
+    return max((1 - float(np.isfinite(array).mean()) for array in floats), default=0.0)
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from tilewright.runtime import abi
 from tilewright.runtime.call import State
 from tilewright.runtime.jit import link
 from tilewright.runtime.signature import Array
-from tilewright.tuning.measure.arguments import Arguments, expect_close
+from tilewright.tuning.measure.arguments import Arguments, expect_close, share_not_finite
 from tilewright.tuning.measure.protocols import BuilderResult, RunnerInput, RunnerResult
 from tilewright.tuning.tasks import ArgInfo
 
@@ -53,6 +53,7 @@ class _Sample:
         self._default, self._arguments, self._sizes = default, arguments, sizes
         self._rotating = arguments.rotating()
         self._expected = [array.copy() for array in self._results(default, 0)]
+        self.share_not_finite = share_not_finite(self._expected)
 
     def check(self, candidate: _Kernel) -> None:
         # Outputs start out different for the two, so that an element that is never written shows.
@@ -100,7 +101,13 @@ def _samples(
 ) -> list[_Sample]:
     """Candidates come in batches of one task."""
     default = _Kernel(built, len(args_info) + len(sizes[0]), threads)
-    return [
-        _Sample(default, Arguments(args_info, dict(sample), weight_bytes), [size for _, size in sample])
-        for sample in sizes
-    ]
+
+    def sample(point: tuple[tuple[str, int], ...]) -> _Sample:
+        """Results that are all NaN would match anything."""
+        for positive, most in (False, 0.1), (True, 0.9):
+            arguments = Arguments(args_info, dict(point), weight_bytes, positive)
+            if (found := _Sample(default, arguments, [size for _, size in point])).share_not_finite <= most:
+                return found
+        raise Error("its results on random inputs are not finite, so no candidate could be checked")
+
+    return list(map(sample, sizes))

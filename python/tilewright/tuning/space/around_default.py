@@ -19,7 +19,7 @@ class WithDefaultRules:
     """Another generator's spaces, and the default rules' steps with their tile sizes sampled."""
 
     def __init__(self, others: SpaceGenerator):
-        self._others, self.postprocs = others, others.postprocs
+        self._others, self.postprocs = others, getattr(others, "postprocs", ())
 
     def generate_design_space(self, context: TuneContext) -> list[Schedule]:
         with mlir_context():

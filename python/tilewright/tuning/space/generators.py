@@ -5,7 +5,7 @@ from typing import Protocol
 
 from tilewright.errors import Error, ScheduleError
 from tilewright.schedule import BlockRV, Schedule
-from tilewright.tuning.context import Postproc, TuneContext
+from tilewright.tuning.context import Postproc, TuneContext, expect_list_of
 from tilewright.tuning.space.estimates import model_of
 from tilewright.tuning.space.marks import ApplyMarks, ParallelizeVectorizeUnroll
 from tilewright.tuning.space.multi_level_tiling import MultiLevelTiling
@@ -82,9 +82,11 @@ def _variants(rule: ScheduleRule, sch: Schedule, name: str, context: TuneContext
         return [sch]
     changed = sch.copy()
     try:
-        return rule.apply(changed, changed.get_block(name), context)
+        variants = rule.apply(changed, changed.get_block(name), context)
     except ScheduleError:
         return [sch]
+    expect_list_of(Schedule, variants, f"{type(rule).__name__}.apply")
+    return variants
 
 
 def _thinned(spaces: list[Schedule], context: TuneContext) -> list[Schedule]:

@@ -56,10 +56,12 @@ def _innermost(sch: Schedule, loops: list[LoopRV]) -> list[LoopRV]:
 
 def _vectorize(sch: Schedule, block: Block, loops: list[LoopRV], context: TuneContext) -> list[LoopRV]:
     """Return the loops in their new order."""
+    if block.is_explicit:
+        return loops
     axis = len(block.axes) - 1 if reduces_along_rows(block, context.target) else last_axis(block)
     free, model = _innermost(sch, loops), model_of(sch)
     along = [loop for loop in free if [tile.axis for tile in model.tiles(loop_of(sch, loop))] == [axis]]
-    if block.is_explicit or not along:
+    if not along:
         return loops
     order = [*(loop for loop in free if loop is not along[-1]), along[-1]]
     try:

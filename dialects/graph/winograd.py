@@ -14,9 +14,17 @@ import numpy as np
 
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import Int, Sizes
-from tilewright.dialects.graph.declare import Kind, declare, expect, expect_dtype, require_at_most
+from tilewright.dialects.graph.contraction import unpacked
+from tilewright.dialects.graph.declare import (
+    Kind,
+    declare,
+    expect,
+    expect_dtype,
+    require_at_most,
+    require_equal,
+)
 from tilewright.dialects.loop.scalar import Scalar, all_nonnegative, index, select
-from tilewright.dialects.loop.tensors import Tensor, compute
+from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, reduce_axis, reduce_sum
 from tilewright.dialects.weights import Array
 from tilewright.symbolic import Dim, Shape, format_shape
 from tilewright.tensor_type import FLOATS
@@ -90,7 +98,11 @@ def winograd_input(x: Tensor, *, tile: Int, before: Sizes, tiles: Sizes) -> Tens
 
     The first patch starts `before` the image does, and all that is outside the image is zero.
     """
-    expect_dtype("winograd_input", FLOATS, x)
+    return _evaluate_patches(x, tile, before, tiles)
+
+
+def _evaluate_patches(x: Tensor, tile: int, before: Shape, tiles: Shape) -> Tensor:
+    expect_dtype("a Winograd transform", FLOATS, x)
     expect(x.rank == 4 and len(before) == len(tiles) == 2, f"can't cut {format_shape(x.shape)} into patches")
     for size in x.shape[1:3]:
         require_at_most(1, size, "an image can't be empty")
@@ -112,7 +124,7 @@ def winograd_input(x: Tensor, *, tile: Int, before: Sizes, tiles: Sizes) -> Tens
 @declare(Kind.ANCHOR)
 def winograd_output(x: Tensor, *, sizes: Sizes) -> Tensor:
     """(batch, *tiles, tile + 2, tile + 2, channels) to (batch, *sizes, channels). The last tiles are cut."""
-    expect_dtype("winograd_output", FLOATS, x)
+    expect_dtype("a Winograd transform", FLOATS, x)
     problem = f"can't make an image of {format_shape(sizes)} from {format_shape(x.shape)}"
     expect(x.rank == 6 and len(sizes) == 2 and x.shape[3] == x.shape[4], problem)
     batch, rows, columns, points, _, channels = x.shape
@@ -132,3 +144,36 @@ def winograd_output(x: Tensor, *, sizes: Sizes) -> Tensor:
         return _pick(sym.mod(at, tile), _interpolate(values, pairs))
 
     return compute((batch, *sizes, channels), across, "across")
+
+
+@declare(Kind.ANCHOR)
+def conv_winograd(
+    x: Tensor, panels: Tensor, *, tile: Int, before: Sizes, tiles: Sizes, filters: Int
+) -> Tensor:
+    """Both transforms and the products between them, so that a large image's values need not go to memory.
+
+    `panels` is the `pack` of ((tile + 2)**2, channels, filters). The result is whole tiles:
+    (batch, rows of tiles, tile, columns of tiles, tile, filters).
+    """
+    patches, pairs, side = _evaluate_patches(x, tile, before, tiles), _pairs(tile), range(tile + 2)
+    problem = f"can't convolve {format_shape(x.shape)} with panels of {format_shape(panels.shape)}"
+    expect(panels.rank == 4 and panels.shape[0] == len(side) ** 2, problem)
+    w = unpacked(panels, filters, x)
+    expect_dtype("conv_winograd", FLOATS, x, w)
+    c = reduce_axis(require_equal(x.shape[3], w.shape[1], problem))
+
+    def product(n: Dim, row: Dim, column: Dim, i: Dim, j: Dim, f: Dim) -> Reduction | Scalar:
+        return reduce_sum(patches[n, row, column, i, j, c] * w[i * len(side) + j, c, f], c)
+
+    sums = compute((*patches.shape[:-1], filters), product, "conv")
+    values = compute(sums.shape, lambda *i: sums[i], "values")
+
+    def down(n: Dim, row: Dim, y: Dim, column: Dim, j: Dim, f: Dim) -> Scalar:
+        return _pick(y, _interpolate([values[n, row, column, k, j, f] for k in side], pairs))
+
+    half = compute((x.shape[0], tiles[0], tile, tiles[1], len(side), filters), down, "down")
+
+    def across(n: Dim, row: Dim, y: Dim, column: Dim, at: Dim, f: Dim) -> Scalar:
+        return _pick(at, _interpolate([half[n, row, y, column, k, f] for k in side], pairs))
+
+    return compute((*half.shape[:4], tile, filters), across, "across")

@@ -12,14 +12,22 @@ from tilewright import symbolic as sym
 from tilewright.backend.evaluate import is_constant
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.contraction import matmul_packed, pack
+from tilewright.dialects.graph.declare import OPS, Kind
 from tilewright.dialects.graph.elementwise import cast
-from tilewright.dialects.graph.movement import reshape, transpose
+from tilewright.dialects.graph.movement import reshape, strided_slice, transpose
 from tilewright.dialects.graph.window import conv, conv_packed
-from tilewright.dialects.graph.winograd import PAIRS, filter_transform, winograd_input, winograd_output
+from tilewright.dialects.graph.winograd import (
+    PAIRS,
+    conv_winograd,
+    filter_transform,
+    winograd_input,
+    winograd_output,
+)
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
+from tilewright.dialects.walk import producer
 from tilewright.passes.graph.choose_layouts import absorb_padding
-from tilewright.passes.graph.rewrite import Sweep, rewrite
+from tilewright.passes.graph.rewrite import Rules, Sweep, rewrite
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim, Shape
 from tilewright.targets import Target
@@ -31,12 +39,22 @@ _TRANSFORM = 16
 _WORTHWHILE = 0.75
 # Stands in for an image's symbolic height or width.
 _TYPICAL_SIDE = 28
+# A shorter row of tiles would not make up for reading the panels.
+_FEWEST_ACROSS = 12
+# So many floats stay in one core's share of the last cache.
+_CACHED_VALUES = 1 << 20
 
 
 @register("winograd")
 def winograd(module: Module, target: Target) -> None:
     """Use Winograd's algorithm for float32 3x3 convolutions with constant filters and enough channels."""
-    rewrite(module, [([conv], absorb_padding), ([conv], partial(_transform, module, target))])
+    elementwise = [op for op in OPS.values() if op.kind is Kind.ELEMENTWISE]
+    rules: Rules = [
+        ([conv], absorb_padding),
+        ([conv], partial(_transform, module, target)),
+        (elementwise, _before_the_cut),
+    ]
+    rewrite(module, rules)
 
 
 def _transform(module: Module, target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
@@ -58,13 +76,61 @@ def _transform(module: Module, target: Target, op: ir.Operation, _: Sweep) -> ir
     tiles, side = [sym.ceildiv(size, tile) for size in sizes], tile + 2
     count = batch * sym.product(tiles)
 
-    x = winograd_input(transpose(x, axes=(0, 2, 3, 1)), tile=tile, before=attributes["before"], tiles=tiles)
+    x, patches = (
+        transpose(x, axes=(0, 2, 3, 1)),
+        {"tile": tile, "before": attributes["before"], "tiles": tiles},
+    )
     panels = _transformed_panels(module, w, tile, tile_columns(target, "float32", filters, count == 1))
+    if _is_better_fused(count, tiles[1], type_of(panels).size, side * side * (channels + filters)):
+        y = conv_winograd(x, panels, filters=filters, **patches)
+        y = reshape(y, shape=(batch, *(tile * n for n in tiles), filters))
+        return _cut(transpose(y, axes=(0, 3, 1, 2)), result.shape)
+    x = winograd_input(x, **patches)
     # Each point is a group of a convolution with a window of one.
     x = reshape(x, shape=(1, count, side * side * channels))
     y = conv_packed(x, panels, window=(1,), strides=(1,), dilations=(1,), filters=filters)
     y = winograd_output(reshape(y, shape=(batch, *tiles, side, side, filters)), sizes=sizes)
     return transpose(y, axes=(0, 3, 1, 2))
+
+
+def _is_better_fused(count: Dim, across: Dim, weights: Dim, values_a_tile: int) -> bool:
+    """One kernel reads all the panels for each row of tiles. Three pass all the tiles' values on."""
+    is_small = sym.prove_less(count * values_a_tile, _CACHED_VALUES)
+    is_narrow = isinstance(across, int) and across < _FEWEST_ACROSS
+    return not is_small and not is_narrow and sym.prove_less(weights, _CACHED_VALUES)
+
+
+def _cut(y: ir.Value, shape: Shape) -> ir.Value:
+    return y if type_of(y).shape == shape else strided_slice(y, starts=(0,) * 4, sizes=shape, steps=(1,) * 4)
+
+
+def _before_the_cut(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    """A bias and an activation are applied to whole tiles, where they can join the convolution's kernel."""
+    shape, operands, padded = type_of(op.result).shape, [], set()
+    for operand in op.operands:
+        if type_of(operand).shape == shape and (whole := _uncut(operand)) is not None:
+            operand = whole
+            padded.add(type_of(whole).shape)
+        elif any(size != 1 for size in type_of(operand).shape[-2:]):
+            return None
+        operands.append(operand)
+    return _cut(ops.rebuild(op, *operands), shape) if len(padded) == 1 else None
+
+
+def _uncut(value: ir.Value) -> ir.Value | None:
+    """The whole tiles, if `value` is what `_cut` left of them."""
+    cut = ops.produced_by(value, strided_slice)
+    if cut is None or (ops.attributes(cut)["starts"], ops.attributes(cut)["steps"]) != ((0,) * 4, (1,) * 4):
+        return None
+    whole, op = cut.operands[0], producer(cut.operands[0])
+    while (declared := ops.declaration(op)) is not conv_winograd:
+        if op is None or not (
+            declared in (reshape, transpose) or (declared and declared.kind is Kind.ELEMENTWISE)
+        ):
+            return None
+        size = type_of(op.result).size
+        op = next((producer(operand) for operand in op.operands if type_of(operand).size == size), None)
+    return whole if type_of(whole).shape[:2] == type_of(value).shape[:2] else None
 
 
 def _choose_tile(target: Target, batch: Dim, sizes: Shape, channels: int, filters: int) -> int | None:

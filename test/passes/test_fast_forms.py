@@ -1,5 +1,6 @@
 """Convolutions, products and transposes at the sizes where their fast forms take over, against numpy."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -34,22 +35,24 @@ def conv_module(x, w, symbolic=(), **attributes):
 
 
 @pytest.mark.parametrize(
-    ("shape", "count", "pad", "symbolic", "tile", "target"),
+    ("shape", "count", "pad", "symbolic", "op", "tile", "target"),
     [
-        *(((1, 43, 19, 22), 50, (1, 1), (), 4, target) for target in TARGETS),
-        ((2, 40, 17, 17), 48, (0, 0), (), 4, "cpu"),
-        ((3, 136, 6, 6), 130, (1, 1), (), 2, "cpu"),
-        ((3, 48, 9, 14), 48, (2, 0), (3, 9, 14), 4, "cpu"),
+        *(((1, 43, 19, 22), 50, (1, 1), (), "winograd_input", 4, target) for target in TARGETS),
+        *(((2, 29, 62, 157), 35, (1, 1), (), "conv_winograd", 4, target) for target in TARGETS),
+        ((2, 40, 17, 17), 48, (0, 0), (), "winograd_input", 4, "cpu"),
+        ((3, 136, 6, 6), 130, (1, 1), (), "winograd_input", 2, "cpu"),
+        ((3, 176, 9, 14), 176, (2, 0), (3, 9, 14), "winograd_input", 4, "cpu"),
+        ((3, 48, 9, 114), 48, (2, 0), (3, 9, 114), "conv_winograd", 4, "cpu"),
     ],
 )
-def test_winograd(shape, count, pad, symbolic, tile, target):
+def test_winograd(shape, count, pad, symbolic, op, tile, target):
     x, w, attributes = random(*shape), filters(count, shape[1], 3, 3), geometry(pad=pad)
     module = conv_module(x, w, symbolic, **attributes)
-    assert f"tile = {tile} " in str(tw.passes.run(module, "winograd"))
+    assert re.search(f"graph.{op}.*tile = {tile} ", str(tw.passes.run(module, "winograd")))
     exe = tw.compile(module, threads=2, target=target)
     for image in [x, x[:1, :, :1, :3], x[:2, :, :8, :5], x[:0]] if symbolic else [x]:
         expected = (
-            exact_conv(image, w, **attributes) if len(image) else np.empty((0, count, 9, 14), "float32")
+            exact_conv(image, w, **attributes) if len(image) else np.empty((0, count, *shape[2:]), "float32")
         )
         np.testing.assert_allclose(exe(image), expected, rtol=0, atol=2e-5, strict=True)
 
@@ -68,6 +71,19 @@ def test_winograd_takes_an_epilogue_and_an_explicit_pad():
     assert_matches(tw.compile(module)(x), np.maximum(exact_conv(x, w, **geometry()) + bias + x, 0))
 
 
+def test_an_activation_joins_a_winograd_kernel_whose_tiles_overshoot():
+    x, w, bias = random(1, 32, 90, 121), filters(32, 32, 3, 3), random(32, 1, 1)
+
+    def block(x, w, bias):
+        y = elementwise.add(window.conv(x, w, **geometry()), bias)
+        return elementwise.add(elementwise.multiply(y, elementwise.sigmoid(y)), x)
+
+    module = build(block, type_of(x), w, bias)
+    assert "@fused_conv_winograd_add_sigmoid_multiply" in str(tw.passes.run(module, "optimize,fuse"))
+    y = exact_conv(x, w, **geometry()) + bias
+    assert_matches(tw.compile(module)(x), y / (1 + np.exp(-y)) + x)
+
+
 @pytest.mark.parametrize(
     ("channels", "dtype", "attributes"),
     [
@@ -79,7 +95,7 @@ def test_winograd_takes_an_epilogue_and_an_explicit_pad():
 )
 def test_other_convolutions_stay_direct(channels, dtype, attributes):
     x, w = random(1, channels, 28, 28, dtype=dtype), random(64, channels, 3, 3, dtype=dtype)
-    assert "graph.winograd" not in str(tw.passes.run(conv_module(x, w, **attributes), "winograd"))
+    assert "winograd" not in str(tw.passes.run(conv_module(x, w, **attributes), "winograd"))
 
 
 def test_without_winograd_an_infinity_stays_in_its_windows():

@@ -79,8 +79,13 @@ def schedule_tile(
         mark_inner(sch, model.blocks[name], inner, rows)
         for loop in inner if tile.prefetch else ():
             if axis_of(sch, loop) == len(model.blocks[name].axes) - 1:
-                sch.annotate(loop, PREFETCH, _PREFETCH_STEPS)
-                sch.annotate(loop, PREFETCH_NEXT, 1)
+                mark_prefetch(sch, loop)
+
+
+def mark_prefetch(sch: Schedule, loop: LoopRV) -> None:
+    """For the loop that walks down a product's panel."""
+    sch.annotate(loop, PREFETCH, _PREFETCH_STEPS)
+    sch.annotate(loop, PREFETCH_NEXT, 1)
 
 
 def inner_order(

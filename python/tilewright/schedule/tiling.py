@@ -124,7 +124,7 @@ def tile_product(block: Block, target: Target) -> Tiling | None:
 def _tile_for_caches(block: Block, i: int, panel: Read, j: int, columns: int, target: Target) -> Tiling:
     """The order of the tiles, whose rows lie along axis i and whose columns lie along j."""
     dtype, extent, room = block.type.dtype, block.extents[i], target.l2_bytes // 4
-    rows = _even_rows(extent, tile_rows(target, dtype, columns))
+    rows = even_rows(extent, tile_rows(target, dtype, columns))
     batches = [(k, 1) for k in range(i)]
     # The groups of a convolution lie side by side in each row.
     groups = [(k, 1) for k in range(i + 1, block.type.rank) if k != j]
@@ -150,7 +150,7 @@ def _tile_for_caches(block: Block, i: int, panel: Read, j: int, columns: int, ta
     return Tiling([*outer, (i, rows)], rows=i, prefetch=True)
 
 
-def _even_rows(extent: Dim, most: int) -> int:
+def even_rows(extent: Dim, most: int) -> int:
     """A last tile of very few rows would wait for its sums and its panel, so the others may give it some."""
     if not isinstance(extent, int):
         return most

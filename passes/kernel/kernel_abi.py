@@ -3,6 +3,7 @@
 from mlir import ir
 from mlir.dialects import arith, llvm, scf
 
+from tilewright import symbolic as sym
 from tilewright.dialects import pointers
 from tilewright.dialects.diagnostics import error_at
 from tilewright.dialects.functions import set_signature
@@ -62,24 +63,15 @@ def _report_out_of_range(failure: ir.Operation, state: ir.Value) -> None:
     failure.erase()
 
 
-def _aligned(address: ir.Value) -> ir.Value:
-    """As an offset from the address, so that LLVM still knows that it aliases nothing."""
-    word = pointers.word()
-    below = arith.subi(constant(word, 0), create("llvm.ptrtoint", word, [address]))
-    gap = arith.andi(below, constant(word, abi.ALIGNMENT - 1))
-    return pointers.offset(ir.IntegerType.get_signless(8), address, gap)
-
-
 def _allocate_on_heap(allocation: ir.Operation, state: ir.Value) -> None:
     """The rest of the block runs only if there was memory. Otherwise the call is marked as failed."""
     siblings, reader, buffer = operations(allocation.block), IndexReader(), allocation.result
     (size,) = shape_of(buffer, reader)
-    request = reader.emit(size * element_bytes(buffer.type.element_type) + abi.ALIGNMENT)
-    address = pointers.call_external("malloc", pointers.pointer(), arith.index_cast(pointers.word(), request))
+    address = _allocate(size * element_bytes(buffer.type.element_type), reader)
     found = llvm.icmp(llvm.ICmpPredicate.ne, address, create("llvm.mlir.zero", pointers.pointer()))
     branch = scf.IfOp(found, has_else=True)
     with ir.InsertionPoint(branch.then_block):
-        buffer.replace_all_uses_with(pointers.as_buffer(_aligned(address), buffer.type))
+        buffer.replace_all_uses_with(pointers.as_buffer(address, buffer.type))
         for op in siblings[siblings.index(allocation) + 1 : -1]:
             branch.then_block.append(op)
         pointers.call_external("free", None, address)
@@ -88,3 +80,12 @@ def _allocate_on_heap(allocation: ir.Operation, state: ir.Value) -> None:
         pointers.store(constant(pointers.word(), abi.OUT_OF_MEMORY), state, abi.FAILURE)
         scf.yield_([])
     allocation.erase()
+
+
+def _allocate(size: sym.Dim, reader: IndexReader) -> ir.Value:
+    """Aligning takes longer, and only pays for rows of whole vectors. Asking for nothing may give null."""
+    request = arith.index_cast(pointers.word(), reader.emit(size + abi.ALIGNMENT))
+    if sym.mod(size, abi.ALIGNMENT) != 0:
+        return pointers.call_external("malloc", pointers.pointer(), request)
+    alignment = constant(pointers.word(), abi.ALIGNMENT)
+    return pointers.call_external("aligned_alloc", pointers.pointer(), alignment, request)

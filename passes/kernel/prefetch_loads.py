@@ -112,11 +112,14 @@ def _streams(loop: ir.Operation, reader: IndexReader) -> dict[tuple[ir.Value, Di
 
 
 def _starts(load: ir.Operation, loop: ir.Operation, reader: IndexReader) -> list[Dim]:
-    """The load's first offset in an iteration. Each copy that unrolling will make has its own."""
-    starts = [reader(load.operands[1])]
+    """The load's first offset in an iteration. If it is of vectors, each unrolled copy has its own."""
+    starts, is_wide = [reader(load.operands[1])], False
     for inner in itertools.takewhile(lambda each: each != loop, ancestors(load)):
         if inner.name == "scf.for" and isinstance(counter := reader(body(inner).arguments[0]), sym.Expr):
-            copies = sym.interval(reader.trip_count(inner))[1] if loop_kind(inner) == "unroll" else 1
+            is_wide |= loop_kind(inner) == "vectorize" and sym.leaves(counter) <= sym.leaves(starts[0])
+            copies = (
+                sym.interval(reader.trip_count(inner))[1] if is_wide and loop_kind(inner) == "unroll" else 1
+            )
             values = range(int(min(copies, MAX_UNROLL)))
             starts = list(
                 dict.fromkeys(sym.substitute(each, {counter: k}) for each in starts for k in values)

@@ -3,6 +3,7 @@
 Each block that can't be computed inside another is tiled, and its producers move into the tile.
 
     products, convolutions     a tile of sums in registers, unrolled along rows and vectorized along columns
+    fused attention            one tile of queries at a time (attention.py)
     Winograd's transforms      two stages, each unrolled along its own direction (separable.py)
     depthwise, pooling         a vector of channels at a few positions, unrolled (sliding.py)
     outer reductions           a few vectors of results at a time
@@ -15,6 +16,7 @@ from collections.abc import Callable, Collection
 from tilewright.dialects.loop.analysis import AxisKind, Block
 from tilewright.schedule import tiling
 from tilewright.schedule.arrange import AxisMaps, schedule_tile, tile_members
+from tilewright.schedule.attention import schedule_attention
 from tilewright.schedule.grouped_products import schedule_grouped_product
 from tilewright.schedule.matvec import schedule_matvec
 from tilewright.schedule.model import Model
@@ -72,6 +74,7 @@ def _choose_tiling(model: Model, maps: AxisMaps, target: Target) -> Tiling:
 # The first that applies is taken, and the last always does.
 RULES: list[Rule] = [
     _schedule_in_order,
+    schedule_attention,
     schedule_grouped_product,
     schedule_separable,
     schedule_sliding,

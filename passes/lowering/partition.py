@@ -11,7 +11,7 @@ from tilewright.dialects.graph.attention import attention_scores, attention_valu
 from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.graph.movement import only_splits, reshape, transpose
 from tilewright.dialects.graph.window import conv_depthwise
-from tilewright.dialects.graph.winograd import winograd_input
+from tilewright.dialects.graph.winograd import conv_winograd, winograd_input
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import producer, users
 from tilewright.symbolic import prove_nonnegative
@@ -128,6 +128,7 @@ def _would_be_gathered(op: ir.Operation, anchor: ir.Operation) -> bool:
     """These anchors load their image in vectors along its last axis, several times over."""
     if ops.declaration(op) is not transpose or ops.declaration(anchor) not in (
         conv_depthwise,
+        conv_winograd,
         winograd_input,
     ):
         return False

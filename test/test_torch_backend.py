@@ -6,10 +6,10 @@ import sys
 
 import pytest
 import torch
-from support.torch_cases import assert_same, normal
 from torch import nn
 
 import tilewright as tw
+from support.torch_cases import assert_same, normal
 from tilewright.torch_backend import compiled as backend
 
 

@@ -1,5 +1,6 @@
 """Compares compiled PyTorch code with eager PyTorch. Many expressions share one compile."""
 
+import ast
 import math
 
 import torch
@@ -39,8 +40,9 @@ def assert_same(found, expected, label="", **tolerances):
 
 
 def check(cases, inputs, dynamic=None, others=()):
-    """Each line of `cases` is Python on the inputs' names. `others` are more inputs for the same compile."""
-    lines = [line.strip() for line in cases.strip().splitlines()]
+    """`cases` is lines of expressions on the inputs' names. `others` are more inputs for the same compile."""
+    listed = ast.parse(f"[{','.join(cases.strip().splitlines())}]", mode="eval").body
+    lines = list(map(ast.unparse, listed.elts))
 
     def each(named):
         return [eval(line, NAMES | {"put": put} | named) for line in lines]

@@ -5,11 +5,12 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support.torch_cases import assert_same, normal, run
 from torch.export import Dim
 
 import tilewright as tw
+from support.torch_cases import assert_same, normal, run
 from tilewright import graph
+from tilewright.frontends.torch import is_archive
 
 
 class Counter(torch.nn.Module):
@@ -112,6 +113,12 @@ def test_a_pt2_file(tmp_path):
     assert_same(run(compiled := tw.compile(module), normal(9, 8)), model(normal(9, 8)))
     with pytest.raises(tw.Error, match=r"model\.pt2: needs input_dim0 <= 9"):
         compiled(normal(10, 8))
+
+    assert is_archive(path.read_bytes())
+    assert tw.compile(tw.from_torch(path.read_bytes(), dims={"input_dim0": 2})).inputs["input"].shape == (
+        2,
+        8,
+    )
 
     path.write_bytes(path.read_bytes()[:-100])
     torch.save(model.state_dict(), tmp_path / "weights.pt")

@@ -1,11 +1,11 @@
-"""Whole models against eager PyTorch: tiny ones with random weights, and under `models` the published ones."""
+"""Whole models against eager PyTorch: tiny ones, and under `models` the published ones."""
 
 import pytest
 import torch
-from support.torch_cases import assert_same, normal, run
 from torch.export import Dim
 
 import tilewright as tw
+from support.torch_cases import assert_same, normal, run
 
 BATCH = LENGTH = Dim.DYNAMIC
 
@@ -40,7 +40,7 @@ def transformers():
 
 
 def check_text(model, tolerance=1e-5, **fixed):
-    dynamic = dict.fromkeys(["input_ids", "attention_mask"], {0: BATCH, 1: LENGTH})
+    dynamic = {name: {0: BATCH, 1: LENGTH} for name in ("input_ids", "attention_mask")}
     check(model, [sentences(2, 9), sentences(1, 1), sentences(3, 20)], dynamic, tolerance, **fixed)
 
 
@@ -104,7 +104,7 @@ def test_gpt2(transformers):
 def test_t5(transformers):
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained("google-t5/t5-small")
     cases = [sentences(n, m) | {"decoder_input_ids": tokens(n, k)} for n, m, k in [(2, 9, 4), (1, 40, 1)]]
-    dynamic = dict.fromkeys(cases[0], {0: BATCH, 1: LENGTH})
+    dynamic = {name: {0: BATCH, 1: LENGTH} for name in cases[0]}
     check(model, cases, dynamic, 1e-4, use_cache=False)
 
 

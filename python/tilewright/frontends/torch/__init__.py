@@ -1,6 +1,7 @@
 """The PyTorch importer."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from typing import Any
@@ -8,7 +9,15 @@ from typing import Any
 from tilewright.dialects.module import Module
 from tilewright.errors import Error
 
-__all__ = ["from_torch"]
+__all__ = ["from_torch", "is_archive"]
+
+# A zip file whose first member lies in one of these folders. Those of torch.save get advice later.
+_ARCHIVE = re.compile(rb"PK\x03\x04.{26}[^/]{1,255}/(data[/.]|models/|extra/|archive_format)", re.S)
+
+
+def is_archive(head: bytes) -> bool:
+    """Whether a file that starts so was written by PyTorch."""
+    return _ARCHIVE.match(head) is not None
 
 
 def from_torch(
@@ -17,12 +26,13 @@ def from_torch(
     *,
     example_kwargs: Mapping[str, Any] | None = None,
     dynamic_shapes: Any = None,
+    dims: Mapping[str, int] | None = None,
     converters: Mapping[Any, Callable[..., Any]] | None = None,
 ) -> Module:
     """Import a torch.nn.Module, a function, an ExportedProgram or a .pt2 file, as the function "main".
 
-    The examples and `dynamic_shapes` are as for `torch.export.export`. `converters` maps ops in `torch.ops`
-    to functions that build them with `tilewright.graph`.
+    The examples and `dynamic_shapes` are as for `torch.export.export`. `dims` fixes symbols, and
+    `converters` maps ops in `torch.ops` to functions that build them with `tilewright.graph`.
     """
     if find_spec("torch") is None:
         raise Error("importing a PyTorch model needs PyTorch: pip install 'tilewright[torch]'")
@@ -34,4 +44,4 @@ def from_torch(
     table = with_custom(converters)
     program = decomposed(exported(model, example_args, example_kwargs, dynamic_shapes), table)
     source = os.fsdecode(model) if isinstance(model, str | os.PathLike) else ""
-    return import_graph(program.graph_module, interface_of(program), table, source)
+    return import_graph(program.graph_module, interface_of(program, dims), table, source)

@@ -1,5 +1,6 @@
 """From a model, an exported program or a `.pt2` file to a functional graph of the ops that we convert."""
 
+import io
 import logging
 import os
 import warnings
@@ -28,11 +29,11 @@ class _Function(torch.nn.Module):  # type: ignore[misc]
 
 
 def exported(model: Any, args: Any, kwargs: Mapping[str, Any] | None, dynamic_shapes: Any) -> ExportedProgram:
-    if isinstance(model, ExportedProgram | str | os.PathLike):
+    if isinstance(model, ExportedProgram | str | os.PathLike | bytes):
         unused = args is None and kwargs is None and dynamic_shapes is None
         expect(unused, "the model is already exported: leave out the examples and dynamic_shapes")
-        return model if isinstance(model, ExportedProgram) else _load(os.fsdecode(model))
-    kinds = "a torch.nn.Module, a function, an ExportedProgram or the path of a .pt2 file"
+        return model if isinstance(model, ExportedProgram) else _load(model)
+    kinds = "a torch.nn.Module, a function, an ExportedProgram or a .pt2 file"
     expect(callable(model), f"from_torch takes {kinds}, not {type(model).__name__}")
     expect(args is not None or kwargs is not None, "from_torch needs example_args to trace the model with")
     args = tuple(args) if isinstance(args, list | tuple) else () if args is None else (args,)
@@ -46,9 +47,10 @@ def decomposed(program: ExportedProgram, converted: Collection[str]) -> Exported
         return program.run_decompositions(adjusted(torch.export.default_decompositions(), converted))
 
 
-def _load(path: str) -> ExportedProgram:
+def _load(model: str | os.PathLike[str] | bytes) -> ExportedProgram:
+    path = "the model" if isinstance(model, bytes) else os.fsdecode(model)
     try:
-        with open(path, "rb") as file:
+        with io.BytesIO(model) if isinstance(model, bytes) else open(path, "rb") as file:
             advice = "save the model with torch.export.save"
             members = zipfile.ZipFile(file).infolist() if zipfile.is_zipfile(file) else []
             # The end of a file that is cut short can look like the smaller archive that it holds.

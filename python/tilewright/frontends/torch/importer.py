@@ -44,6 +44,7 @@ class Interface:
     outputs: Mapping[str, Any]
     updates: Mapping[str, fx.Node] = field(default_factory=dict)
     assumptions: Sequence[Any] = field(default_factory=list)
+    dims: Mapping[str, int] | None = None
     keeps_strides: bool = False
     seeded: bool = False
 
@@ -62,7 +63,7 @@ def import_graph(
         examples = {name: example_of(node) for name, node in interface.inputs.items()}
         types = {
             name: TensorType(tuple(t.shape[axis] for axis in interface.order(examples[name])), t.dtype)
-            for name, t in input_types(examples, symbols).items()
+            for name, t in input_types(examples, interface.dims, symbols).items()
         }
         types |= {SEED: TensorType((), "int64")} if interface.seeded else {}
         with ir.InsertionPoint(module.mlir.body):

@@ -8,9 +8,11 @@ import torch
 from tilewright.dialects.functions import fresh_name
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
+from tilewright.frontends import input_shapes
+from tilewright.frontends.input_shapes import Declared
 from tilewright.frontends.torch.sizes import Symbols, expression
 from tilewright.frontends.torch.tensors import dtype_of, expect_plain
-from tilewright.symbolic import Dim, symbol, symbol_name, symbol_names
+from tilewright.symbolic import Dim, symbol_name
 from tilewright.tensor_type import TensorType
 
 
@@ -21,37 +23,32 @@ def number_dtype(number: Any) -> str:
     return "int64" if isinstance(number, int | torch.SymInt) else "float64"
 
 
-def input_types(examples: Mapping[str, Any], symbols: Symbols) -> dict[str, TensorType]:
-    """Defines the symbols too. One that `torch.export.Dim` named keeps its name."""
-    taken: set[str] = set()
-
-    def new_symbol(stem: str) -> Dim:
-        taken.add(name := fresh_name(symbol_name(stem), taken))
-        return symbol(name)
-
-    dynamic = {
-        (name, axis): size
+def input_types(
+    examples: Mapping[str, Any], dims: Mapping[str, int] | None, symbols: Symbols
+) -> dict[str, TensorType]:
+    """Defines the symbols too. One that `torch.export.Dim` named keeps its name, and `dims` may fix it."""
+    dynamic = [
+        (size, f"{name}_dim{axis}")
         for name, example in examples.items()
         for axis, size in enumerate(example.shape if isinstance(example, torch.Tensor) else ())
         if expression(size).free_symbols
-    }
-    sizes: dict[tuple[str, int], Dim] = {}
-    for (name, axis), size in sorted(dynamic.items(), key=lambda entry: not expression(entry[1]).is_Symbol):
-        if symbols.knows(size):
-            sizes[name, axis] = symbols.size(size)
-        elif expression(size).is_Symbol:
-            sizes[name, axis] = new_symbol(_given_name(size) or f"{name}_dim{axis}")
-            symbols.learn(size, sizes[name, axis])
-        else:
-            sizes[name, axis] = new_symbol(f"{name}_dim{axis}")
-            _solve(expression(size), sizes[name, axis], symbols)
+    ]
+    # The sizes that give the symbols, by their names. A plain one is preferred to one such as 2*n + 1.
+    roots: dict[str, Any] = {}
+    for size, stem in sorted(dynamic, key=lambda entry: not expression(entry[0]).is_Symbol):
+        if not expression(size).free_symbols <= {s for root in roots.values() for s in root.free_symbols}:
+            roots[fresh_name(symbol_name(_given_name(size) or stem), roots)] = expression(size)
+    sizes = input_shapes.input_types({"": Declared(list(roots))}, dims)[""].shape
+    ours = dict(zip(roots.values(), sizes, strict=True))
+    for traced, size in ours.items():
+        _solve(traced, size, symbols)
 
     types = {}
     for name, example in examples.items():
         try:
             if isinstance(example, torch.Tensor):
                 expect_plain(example)
-                shape = [sizes.get((name, k)) or symbols.size(n) for k, n in enumerate(example.shape)]
+                shape = [ours.get(expression(size), symbols.size(size)) for size in example.shape]
                 types[name] = TensorType(tuple(shape), dtype_of(example.dtype))
             else:
                 types[name] = TensorType((), number_dtype(example))
@@ -68,8 +65,8 @@ def _given_name(size: torch.SymInt) -> str | None:
 
 
 def _solve(size: Any, ours: Dim, symbols: Symbols) -> None:
-    """A size such as 2*n + 1 gives n, where no input has n alone."""
+    """Learn n from a size of a*n + b."""
     offset, rest = size.as_coeff_Add()
     scale, root = rest.as_coeff_Mul()
-    expect(root.is_Symbol, f"can't tell the symbols in {size} from {', '.join(symbol_names(ours))}")
+    expect(root.is_Symbol, f"can't tell the symbols in a size of {size}: make it static")
     symbols.learn(root, (ours - int(offset)) // int(scale))

@@ -1,5 +1,6 @@
 """The inputs and outputs of an exported program, as those of a compiled model."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from tilewright.frontends.torch.node import example_of
 from tilewright.frontends.torch.sizes import SYMBOLIC
 
 
-def interface_of(program: ExportedProgram) -> Interface:
+def interface_of(program: ExportedProgram, dims: Mapping[str, int] | None) -> Interface:
     """A buffer that the model updates is one more input, since a compiled model has no state of its own."""
     signature, graph = program.graph_signature, program.graph
     results = list(zip(signature.output_specs, graph.output_node().args[0], strict=True))
@@ -50,7 +51,7 @@ def interface_of(program: ExportedProgram) -> Interface:
     for target, node in states.items():
         inputs[name := fresh_name(target, inputs)] = node
         written[name] = updated[target]
-    return Interface(inputs, constants, outputs, written, list(assumptions(program, examples)))
+    return Interface(inputs, constants, outputs, written, list(assumptions(program, examples)), dims)
 
 
 def _output_names(program: ExportedProgram) -> list[str]:

@@ -10,6 +10,8 @@ from torch._dynamo.backends.common import aot_autograd
 from tilewright.errors import Error
 from tilewright.frontends.torch.custom import with_custom
 from tilewright.frontends.torch.decompositions import adjusted
+from tilewright.runtime.cpus import available_cpus
+from tilewright.runtime.thread_pool import MAX_THREADS
 from tilewright.torch_backend.compiled import CompiledGraph, Options
 from tilewright.torch_backend.views import with_views_outside
 
@@ -26,7 +28,7 @@ def backend(
     mode: str | None = None,
 ) -> Callable[..., Any]:
     """`options` may have `converters`, `freeze`, and what `tw.compile` takes by name."""
-    given = dict(options or {})
+    given = {"threads": min(torch.get_num_threads(), available_cpus(), MAX_THREADS), **(options or {})}
     for name in given.keys() - _OPTIONS:
         raise Error(f'torch.compile: there is no option "{name}"; the options are {", ".join(_OPTIONS)}')
     if mode not in (None, "default"):

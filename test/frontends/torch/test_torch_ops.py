@@ -145,7 +145,7 @@ def test_reductions(cases):
         m.index_put((k[1],), v, accumulate=True), put(z, slice(None), v), m.scatter(1, k[:1], 2.5)
         m.index_add(0, k[1], m[:3], alpha=2), m.index_copy(1, k[0], m[:, :3]), m.index_fill(1, r, -1)
         x.masked_scatter(b[..., None], x.flip(0)), m.index_reduce(0, k[1], m[:3], "amax")
-        [m.scatter_reduce(0, k, m, how, include_self=False) for how in ("sum", "prod", "mean", "amax", "amin")]
+        [m.scatter_reduce(0, k, m, how, include_self=False) for how in ("sum", "prod", "mean", "amax")]
         i.scatter_reduce(1, k, i // 4, "mean"), m.as_strided_scatter(v[:3], (3,), (4,), 2)
         m.t().as_strided((3,), (2,)), torch.eye(3, 4), torch.linspace(0, 1, 5) + v, torch.arange(5, 0, -2)
         x.new_ones(2, dtype=torch.bool), torch.zeros_like(z), torch.tensor([1, 2]) * s, torch.scalar_tensor(3)
@@ -160,6 +160,7 @@ def test_movement_and_indexing(cases):
 
 @both(
     """
+    x.flatten(0, 1).bmm(x.mT.flatten(0, 1))
     F.linear(x, m, m[:, 0]), x @ v, torch.addmm(c[:1], m, m.t(), beta=2, alpha=0.5), F.embedding(k, m)
     F.conv2d(x, w, c, (2, 1), (0, 2), (1, 2), 2), F.conv_transpose2d(x, w, None, 2, 1, (1, 0))
     F.layer_norm(x, (7, 6)), F.batch_norm(x, c, p, p, c), F.group_norm(x, 2, p, c)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from tilewright.dialects.graph import contraction, window
+from tilewright.dialects.graph import contraction, movement, ops, window
 from tilewright.frontends.arrays import moved, per_channel
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value, each_axis
 from tilewright.frontends.torch.sizes import Number
 from tilewright.frontends.transposed_conv import conv_transpose
-from tilewright.frontends.values import Value, apply
+from tilewright.frontends.values import Value, apply, from_ir
 
 
 def matmul(a: Value, b: Value) -> Value:
@@ -27,6 +27,21 @@ def _matmul(node: Node, a: Value, b: Value) -> Value:
         (b.reshape((*b.shape, 1)) if b.rank == 1 else b),
     )
     return matmul(left, right).reshape(node.shape)
+
+
+def _batched(node: Node, a: Value, b: Value) -> Value:
+    """`torch.compile` merges the batch axes around each product, which would hide attention's pattern."""
+    views = [ops.produced_by(x.mlir, movement.reshape) for x in (a, b)]
+    left, right = (
+        x if view is None else from_ir(view.operands[0]) for x, view in zip((a, b), views, strict=True)
+    )
+    is_merged = (
+        left.shape[:-2] == right.shape[:-2]
+        and left.shape[-2:] + right.shape[-2:] == a.shape[1:] + b.shape[1:]
+    )
+    return (
+        matmul(left, right).reshape(node.shape) if is_merged and 0 not in a.shape + b.shape else matmul(a, b)
+    )
 
 
 def _linear(node: Node, x: Value, weight: Value, bias: Value | None) -> Value:
@@ -78,7 +93,8 @@ def _convolution(
 
 
 CONVERTERS: dict[str, Converter] = {
-    **dict.fromkeys(["matmul", "mm", "bmm", "mv", "dot"], _matmul),
+    **dict.fromkeys(["matmul", "mm", "mv", "dot"], _matmul),
+    "bmm": _batched,
     **dict.fromkeys(["addmm", "baddbmm", "addmv"], _added_product),
     "linear": _linear,
     "convolution": _convolution,

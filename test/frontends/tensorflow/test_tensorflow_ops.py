@@ -149,6 +149,7 @@ def test_windows_and_images():
             "resized": tf.stack([f(images=x, size=[4, 11], **how) for f in resizes for how in legacy]),
             "blocks": tf.nn.depth_to_space(tf.nn.space_to_depth(x, 2)[..., ::-1], 2),
             "norms": norm(x, *vectors, is_training=False)[0] + norm(x, *vectors[:2])[0],
+            "patches": tf.image.extract_patches(x, [1, 3, 2, 1], [1, 2, 3, 1], [1, 1, 2, 1], "SAME"),
             "lrn": tf.nn.local_response_normalization(x, 1, 2.0, 0.5, 0.75),
         }
 
@@ -177,7 +178,8 @@ def test_channels_first_with_a_symbolic_image():
 def products(a, b):
     flags = [(left, right) for left in (False, True) for right in (False, True)]
     flat = [tf.matmul(a[0], b[0], left, right) for left, right in flags]
-    return flat + [tf.matmul(a, b, adjoint_a=left, adjoint_b=right) for left, right in flags]
+    shared = tf.matmul(a, b[0], transpose_a=True)
+    return [*flat, shared] + [tf.matmul(a, b, adjoint_a=left, adjoint_b=right) for left, right in flags]
 
 
 @pytest.mark.parametrize("use_dense", [False, True])

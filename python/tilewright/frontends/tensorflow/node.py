@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from tilewright.dialects.graph import elementwise, movement
 from tilewright.dialects.graph.declare import expect
@@ -15,6 +15,8 @@ from tilewright.frontends.contents import contents
 from tilewright.frontends.tensorflow import attributes
 from tilewright.frontends.values import Value, from_array, require_at_most, scalar
 from tilewright.symbolic import Dim, format_shape
+
+_Number = TypeVar("_Number")
 
 
 @dataclass(frozen=True)
@@ -121,10 +123,10 @@ class Node:
         return list(known.flat)
 
     def integer(self, x: Value, name: str) -> int:
-        return int(_sole(self.integers(x, name)))
+        return _sole(self.integers(x, name))
 
 
-def _sole(numbers: Sequence[Any]) -> Any:
+def _sole(numbers: Sequence[_Number]) -> _Number:
     expect(len(numbers) == 1, f"expected one number, not {len(numbers)}")
     return numbers[0]
 

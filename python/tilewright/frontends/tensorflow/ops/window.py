@@ -6,10 +6,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tilewright import symbolic as sym
 from tilewright.dialects.graph import window
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
-from tilewright.frontends.arrays import moved, transposed
+from tilewright.frontends.arrays import along, moved, padded, positions, take, transposed
 from tilewright.frontends.sliding import Slide, averaged, geometry, pooled
 from tilewright.frontends.tensorflow.node import Converter, Node
 from tilewright.frontends.transposed_conv import conv_transpose
@@ -109,6 +110,22 @@ def _average_pool(node: Node, x: Value) -> Value:
     return averaged(x, _pool_slides(node, x))
 
 
+def _patches(node: Node, x: Value) -> Value:
+    """Each window's elements, side by side as channels."""
+    sizes, strides, rates = node["ksizes"], node["strides"], node["rates"]
+    fits = x.rank == len(sizes) == len(strides) == len(rates) == 4 and min(*sizes, *strides, *rates) > 0
+    expect(fits, f"the window's settings don't fit {x.type}")
+    for axis in 2, 1:
+        slide, extent = Slide(sizes[axis], strides[axis], rates[axis]), x.shape[axis]
+        slide = slide.same_padded(extent) if node.choice("padding", "SAME", "VALID") == "SAME" else slide
+        count = (slide.before + extent + slide.after - slide.span) // slide.stride + 1
+        places = along(positions(count), 0, 2) * slide.stride + positions(slide.size) * slide.dilation
+        before, after = ([pad * (k == axis) for k in range(x.rank)] for pad in (slide.before, slide.after))
+        x = take(padded(x, before, after, "constant"), places, axis)
+    x = moved(x, 2, 3)
+    return x.reshape((*x.shape[:3], sym.product(x.shape[3:])))
+
+
 CONVERTERS: dict[str, Converter] = {
     "AvgPool": _average_pool,
     "AvgPool3D": _average_pool,
@@ -117,6 +134,7 @@ CONVERTERS: dict[str, Converter] = {
     "Conv3D": _conv,
     "Conv3DBackpropInputV2": _conv_transpose,
     "DepthwiseConv2dNative": _conv,
+    "ExtractImagePatches": _patches,
     "MaxPool": _max_pool,
     "MaxPool3D": _max_pool,
     "MaxPoolV2": _max_pool,

@@ -20,6 +20,7 @@ from tilewright.frontends.mxnet import from_mxnet
 from tilewright.frontends.mxnet.loading import is_checkpoint
 from tilewright.frontends.onnx import from_onnx
 from tilewright.frontends.tensorflow import formats, from_tensorflow
+from tilewright.frontends.torch import from_torch, is_archive
 from tilewright.runtime.signature import Array
 from tilewright.tensor_type import TensorType
 
@@ -76,6 +77,8 @@ def _import(
         return from_mxnet(source, shape=shapes, dtype=dtypes, dims=dims), None, {}
     if hints.shapes:
         raise Error(f"{name}: --shape is for TensorFlow and MXNet; fix this model's sizes with --dim")
+    if is_archive(head):
+        return from_torch(source, dims=dims), None, {}
     if not _IR_START.match(head):
         return from_onnx(source, dims=dims), source, {}
     try:

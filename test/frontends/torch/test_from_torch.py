@@ -10,7 +10,7 @@ from torch.export import Dim
 import tilewright as tw
 from support.torch_cases import assert_same, normal, run
 from tilewright import graph
-from tilewright.frontends.torch import is_archive
+from tilewright.cli.main import main
 
 
 class Counter(torch.nn.Module):
@@ -58,7 +58,7 @@ def test_names_follow_the_model():
 
 def test_weights_are_copied():
     model, x = torch.nn.Linear(8, 8), normal(1, 8)
-    module, expected = tw.from_torch(model, x), model(x).detach()
+    module, expected = tw.from_torch(lambda x: model(x), x), model(x).detach()
     torch.nn.init.zeros_(model.weight)
     assert_same(run(tw.compile(module), x), expected)
 
@@ -114,7 +114,6 @@ def test_a_pt2_file(tmp_path):
     with pytest.raises(tw.Error, match=r"model\.pt2: needs input_dim0 <= 9"):
         compiled(normal(10, 8))
 
-    assert is_archive(path.read_bytes())
     assert tw.compile(tw.from_torch(path.read_bytes(), dims={"input_dim0": 2})).inputs["input"].shape == (
         2,
         8,
@@ -126,6 +125,15 @@ def test_a_pt2_file(tmp_path):
     for name, problem in problems.items():
         with pytest.raises(tw.Error, match=problem):
             tw.from_torch(tmp_path / name)
+
+
+def test_the_command_line_knows_a_pt2_file_by_its_contents(tmp_path):
+    model = torch.nn.Linear(8, 8)
+    with open(path := tmp_path / "model", "wb") as file:
+        torch.export.save(torch.export.export(model, (normal(4, 8),)), file)
+    np.save(tmp_path / "x.npy", x := normal(4, 8))
+    assert main(["run", str(path), "--input", f"input={tmp_path}/x.npy", "-o", f"{tmp_path}/y.npy"]) == 0
+    assert_same(np.load(tmp_path / "y.npy"), model(x))
 
 
 def test_an_error_at_run_time_names_the_submodule():

@@ -92,8 +92,8 @@ def build(config: Config, weights: Weights, every_position: bool = False) -> tw.
             )
             x = x + dense(attention(qkv, cache), k, "self_attn.o")
             h = norm(x, f"layers.{k}.post_attention_layernorm")
-            gate = dense(h, k, "mlp.gate")
-            x = bb.emit(x + dense(gate * graph.sigmoid(gate) * dense(h, k, "mlp.up"), k, "mlp.down"))
+            gate, up = bb.emit(graph.split(dense(h, k, "mlp.gate", "mlp.up"), 2, axis=1))
+            x = bb.emit(x + dense(gate * graph.sigmoid(gate) * up, k, "mlp.down"))
         x = norm(x if every_position else x[-1], "norm")
         bb.emit_func_output(graph.dense(x, weights.get("lm_head.weight", table)))
     return bb.get()
@@ -131,8 +131,9 @@ class _Attention:
 def greedy(model: tw.Executable, config: Config, prompt: Sequence[int], count: int) -> Iterator[int]:
     """The likeliest next token, `count` times over."""
     caches = list(np.zeros((config.layers, *config.cache_shape(len(prompt) + count)), "float32"))
-    tokens, start = list(prompt), 0
+    tokens, start = np.array(prompt, "int64"), np.array(0, "int64")
     for _ in range(count):
         logits = model(tokens, start, *caches)
-        tokens, start = [int(logits.argmax())], start + len(tokens)
-        yield tokens[0]
+        start += len(tokens)
+        tokens = logits.argmax(keepdims=True)
+        yield tokens.item()

@@ -69,7 +69,7 @@ def schedule_tile(
         sch.compute_at(block, outer[-1])
         inner = inner_order(sch, model.blocks[name], sch.get_loops(block)[len(outer) :], rows, target)
         passes = []
-        if tile.passes is not None:
+        if tile.passes is not None and rows is not None:
             for axis, step in zip((model.blocks[name].type.rank, rows), tile.passes, strict=True):
                 at = [axis_of(sch, loop) for loop in inner].index(axis)
                 loop, inner[at] = sch.split(inner[at], [None, step])

@@ -56,6 +56,23 @@ def _schedule_any(sch: Schedule, function: str, model: Model, root: Block, targe
     return list(maps)
 
 
+def _schedule_bare_product(sch: Schedule, function: str, _: Model, block: Block, target: Target) -> list[str]:
+    """With no block to take its sums as they are finished, a product would add them up in memory."""
+    if not block.is_reduction or block.is_empty or tiling.reduces_along_rows(block, target):
+        return []
+    if tiling.tile_product(block, target) is None:
+        return []
+    copy = sch.cache_write(sch.get_block(block.name, function), 0, "local")
+    _, model, name = sch._block(copy)
+    maps = {
+        key: axes
+        for key, axes in tile_members(model, model.blocks[name]).items()
+        if key in (name, block.name)
+    }
+    schedule_tile(sch, function, model, maps, _choose_tiling(model, maps, target), target)
+    return list(maps)
+
+
 def _choose_tiling(model: Model, maps: AxisMaps, target: Target) -> Tiling:
     root, *_ = blocks = [model.blocks[name] for name in maps]
     reductions = [block for block in blocks if block.is_reduction]
@@ -79,5 +96,6 @@ RULES: list[Rule] = [
     schedule_separable,
     schedule_sliding,
     schedule_matvec,
+    _schedule_bare_product,
     _schedule_any,
 ]

@@ -129,6 +129,22 @@ def test_random_numbers_follow_pytorchs_seed(calls):
     assert_same(torch.stack(found), torch.tensor([0.25, 1, 0.5, 0, 1, 0]), atol=0.03, rtol=0)
 
 
+@pytest.mark.models
+def test_other_random_ops(calls):
+    def draw(x):
+        return (
+            torch.randint(-2, 3, x.shape),
+            x.clone().uniform_(2, 4),
+            x.clone().normal_(5, 3),
+            torch.randperm(9),
+        )
+
+    whole, uniform, gaussian, order = compiled(draw)(torch.ones(20_000))
+    assert whole.unique().tolist() == [-2, -1, 0, 1, 2] and sorted(order.tolist()) == list(range(9))
+    found = torch.stack([uniform.min(), uniform.max(), gaussian.mean(), gaussian.std()])
+    assert_same(found, torch.tensor([2.0, 4, 5, 3]), atol=0.1, rtol=0)
+
+
 def convolutional():
     return nn.Sequential(
         nn.Conv2d(4, 6, 3, (2, 1), 1, (1, 2), groups=2),

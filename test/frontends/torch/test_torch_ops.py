@@ -151,6 +151,12 @@ def test_reductions(cases):
         x.new_ones(2, dtype=torch.bool), torch.zeros_like(z), torch.tensor([1, 2]) * s, torch.scalar_tensor(3)
         torch.meshgrid(v, v, indexing="xy"), m.clone().fill_(s), m.clone().copy_(v.long()), torch.isin(k, r)
         torch.ones(k[0, 1].item()) * s.item()
+        """,
+        """
+        k.unique(return_inverse=True, return_counts=True), t.unique(), z.unique(), k[1].bincount(minlength=2)
+        k[1].bincount(v[:3], 5), torch.tril_indices(3, 4, -1), torch.triu_indices(2, 3)
+        x.narrow_copy(-1, -3, 2)
+        F.bilinear(m[:, :4], m, x, v[:3]), s.nonzero(), x[b], x.masked_select(x > 1), x.topk(2), b.nonzero()
         """
     ],
 )

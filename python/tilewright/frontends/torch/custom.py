@@ -9,11 +9,10 @@ from torch.utils import _pytree as pytree
 
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.converters import SourceNode, UserConverter, checked_converters, run_converter
-from tilewright.frontends.torch.interpreter import named_arguments
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value
 from tilewright.frontends.torch.ops import CONVERTERS
-from tilewright.frontends.torch.survey import node_name, op_name
+from tilewright.frontends.torch.survey import named_arguments, node_name, op_name
 from tilewright.frontends.values import Value
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
 
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
@@ -39,7 +40,13 @@ def exported(model: Any, args: Any, kwargs: Mapping[str, Any] | None, dynamic_sh
     args = tuple(args) if isinstance(args, list | tuple) else () if args is None else (args,)
     module = model if isinstance(model, torch.nn.Module) else _Function(model)
     with _reported("torch.export can't trace the model"), WholeSequences():
-        return torch.export.export(module, args, dict(kwargs or {}), dynamic_shapes=dynamic_shapes)
+        if isinstance(dynamic_shapes, torch.export.ShapesCollection):  # It knows the examples by identity.
+            dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, kwargs)
+        # A tensor that is the example of two inputs would be traced as one input.
+        examples = pytree.tree_map_only(
+            torch.Tensor, lambda x: x.detach().clone(), (args, dict(kwargs or {}))
+        )
+        return torch.export.export(module, *examples, dynamic_shapes=dynamic_shapes)
 
 
 def decomposed(program: ExportedProgram, converted: Collection[str]) -> ExportedProgram:

@@ -1,8 +1,8 @@
 """Converts the nodes of a functional graph of ATen ops, one by one."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 from tilewright.dialects.diagnostics import errors_at, node_location
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.module import Module
+from tilewright.errors import Error
 from tilewright.frontends.torch import survey
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.sizes import SYMBOLIC, Symbols
@@ -31,16 +32,6 @@ class Destination:
     source: str
     converters: Mapping[str, Converter]
     next_seed: Callable[[], Value]
-
-
-def named_arguments(node: fx.Node) -> Iterator[tuple[Any, Any]]:
-    """Each parameter of the op's schema, with what the node passes for it, or its default."""
-    for position, formal in enumerate(node.target._schema.arguments):
-        is_positional = position < len(node.args)
-        yield (
-            formal,
-            node.args[position] if is_positional else node.kwargs.get(formal.name, formal.default_value),
-        )
 
 
 class Scope:
@@ -93,7 +84,7 @@ class Scope:
         if not isinstance(node.target, torch._ops.OpOverload):
             return self.find(node.args), {}
         args, kwargs = [], {}
-        for formal, given in named_arguments(node):
+        for formal, given in survey.named_arguments(node):
             if formal.kwarg_only and formal.name in _PLACEMENT:
                 continue
             value = self.find(given, as_size="int" in str(formal.type).lower())
@@ -119,8 +110,13 @@ class Scope:
         return value.astype(dtype_of(example.dtype)).reshape(list(map(self.symbols.size, example.shape)))
 
     def _run_nested(self, graph: fx.GraphModule, *arguments: Any) -> Sequence[Any]:
-        scope = Scope(graph, self.into, self.symbols.nested())
+        scope = Scope(graph, replace(self.into, next_seed=_no_seed), self.symbols.nested())
         placeholders = graph.graph.find_nodes(op="placeholder")
         pairs = zip(placeholders, arguments, strict=True)
         scope.run({node: scope._conform(value, node.meta.get("val")) for node, value in pairs})
         return list(map(scope.find, pytree.tree_leaves(graph.graph.output_node().args)))
+
+
+def _no_seed() -> Value:
+    # Every turn of a loop would draw the same numbers.
+    raise Error("random ops inside a branch or a loop are not supported: draw the numbers before it")

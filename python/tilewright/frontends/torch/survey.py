@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Collection, Iterator
+from typing import Any
 
 import torch
 from torch import fx
@@ -22,6 +23,16 @@ def node_name(node: fx.Node) -> str:
     paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
     path = paths[-1].removeprefix("L['self']").lstrip(".") if paths else ""
     return f"{path}/{node.name}" if path else str(node.name)
+
+
+def named_arguments(node: fx.Node) -> Iterator[tuple[Any, Any]]:
+    """Each parameter of the op's schema, with what the node passes for it, or its default."""
+    for position, formal in enumerate(node.target._schema.arguments):
+        is_positional = position < len(node.args)
+        yield (
+            formal,
+            node.args[position] if is_positional else node.kwargs.get(formal.name, formal.default_value),
+        )
 
 
 def is_arithmetic(node: fx.Node) -> bool:
@@ -45,8 +56,11 @@ def refuse_unsupported(graph: fx.GraphModule, supported: Collection[str]) -> Non
 
 
 def draws_random_numbers(graph: fx.GraphModule) -> bool:
+    """Attention counts as random even with no dropout, but must then leave PyTorch's generator alone."""
     return any(
-        torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()) for node in _calls(graph)
+        torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        and not any(formal.name == "dropout_p" and given == 0 for formal, given in named_arguments(node))
+        for node in _calls(graph)
     )
 
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from tilewright.dialects.graph import contraction, movement, ops, window
 from tilewright.frontends.arrays import moved, per_channel
+from tilewright.frontends.einsum import einsum
 from tilewright.frontends.torch.node import Converter, Node
-from tilewright.frontends.torch.operands import as_value, each_axis
+from tilewright.frontends.torch.operands import as_value, each_axis, static
 from tilewright.frontends.torch.sizes import Number
 from tilewright.frontends.transposed_conv import conv_transpose
 from tilewright.frontends.values import Value, apply, from_ir
@@ -58,6 +59,11 @@ def _scaled(x: Value, factor: Number) -> Value:
     return x if factor == 1 else x * as_value(factor, x.dtype)
 
 
+def _bilinear(node: Node, a: Value, b: Value, weight: Value, bias: Value | None) -> Value:
+    product = einsum("...i,oij,...j->...o", [a, weight, b])
+    return product if bias is None else product + bias
+
+
 def _convolution(
     node: Node,
     x: Value,
@@ -71,6 +77,7 @@ def _convolution(
     groups: int,
 ) -> Value:
     strides, before, dilations = (each_axis(row, x.rank - 2) for row in (stride, padding, dilation))
+    strides, dilations = ([static(n, "a window's step") for n in row] for row in (strides, dilations))
     if is_transposed:
         after = [
             cut - extra for cut, extra in zip(before, each_axis(output_padding, x.rank - 2), strict=True)
@@ -97,5 +104,6 @@ CONVERTERS: dict[str, Converter] = {
     "bmm": _batched,
     **dict.fromkeys(["addmm", "baddbmm", "addmv"], _added_product),
     "linear": _linear,
+    "bilinear": _bilinear,
     "convolution": _convolution,
 }

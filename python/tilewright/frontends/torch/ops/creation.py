@@ -1,14 +1,17 @@
 """Ops that make tensors from numbers and sizes."""
 
 import math
+from functools import partial
 from typing import Any
 
 from tilewright.dialects.graph import elementwise, random, sorting
-from tilewright.frontends.arrays import broadcast_to, positions
+from tilewright.frontends.arrays import broadcast_to, positions, with_new_axis
+from tilewright.frontends.searching import nonzero
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value, widened
 from tilewright.frontends.torch.sizes import Number
 from tilewright.frontends.values import Value, apply
+from tilewright.symbolic import Dim
 from tilewright.tensor_type import FLOATS
 
 
@@ -39,6 +42,23 @@ def _normal(node: Node, *_: Any) -> Value:
     return radius * apply(elementwise.cos, b * math.tau)
 
 
+def _uniform_between(node: Node, _: Value, low: float, high: float, generator: None) -> Value:
+    return _uniform(node) * (high - low) + low
+
+
+def _integers(node: Node, low: Dim, high: Dim, *_: Any) -> Value:
+    """From 48 random bits."""
+    a, b = (
+        apply(random.random_uniform, node.next_seed(), shape=node.shape).astype("float64") for _ in range(2)
+    )
+    return ((a + b * 2**-24) * (high - low)).astype("int64") + low
+
+
+def _triangle(is_upper: bool, node: Node, rows: Dim, columns: Dim, offset: int) -> Value:
+    diagonal = positions(columns) - with_new_axis(positions(rows), 1)
+    return nonzero(diagonal >= offset if is_upper else diagonal <= offset)
+
+
 def _bernoulli(node: Node, x: Value, p: Number | None = None, generator: None = None) -> Value:
     draws = apply(random.random_uniform, node.next_seed(), shape=x.shape)
     return draws < as_value(x if p is None else p, "float32")
@@ -61,10 +81,16 @@ CONVERTERS: dict[str, Converter] = {
         lambda node, *_: _filled(node, None, 0),
     ),
     "arange.start_step": _range,
+    "tril_indices": partial(_triangle, False),
+    "triu_indices": partial(_triangle, True),
     "rand": _uniform,
     "rand_like": _uniform,
     "randn": _normal,
     "randn_like": _normal,
+    "uniform": _uniform_between,
+    "normal_functional": lambda node, _, mean, deviation, generator: _normal(node) * deviation + mean,
+    "randint": lambda node, high, _: _integers(node, 0, high),
+    "randint.low": _integers,
     "randperm": lambda node, n: apply(
         sorting.argsort, apply(random.random_uniform, node.next_seed(), shape=[n]), axis=0
     ),

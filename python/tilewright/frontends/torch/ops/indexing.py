@@ -5,23 +5,28 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilewright import symbolic as sym
-from tilewright.dialects.graph import elementwise, indexing, reduction, sorting, updates
+from tilewright.dialects.graph import elementwise, indexing, reduction, updates
 from tilewright.frontends.arrays import (
     axis_of,
     broadcast_to,
     drop_axes,
     full,
+    moved,
+    positions,
     size_from,
     sliced,
     stack,
     take,
     transposed,
+    where,
 )
 from tilewright.frontends.folding import is_beyond_any_size, less
+from tilewright.frontends.searching import distinct_rows, nonzero, true_positions
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import static, with_axis
 from tilewright.frontends.values import Value, apply
 from tilewright.symbolic import Dim, Shape
+from tilewright.tensor_type import FLOATS
 
 
 def from_end(index: Dim, extent: Dim) -> Dim:
@@ -69,20 +74,23 @@ def _gather(node: Node, x: Value, dim: int, index: Value, sparse_grad: bool) -> 
     return apply(indexing.take_along_axis, x, with_axis(index, 0)[0], axis=axis).reshape(index.shape)
 
 
-def nonzero(x: Value) -> list[Value]:
-    """For each axis, where the elements that are not 0 are. Data decides how many."""
-    found = apply(sorting.true_positions, x.astype("bool").reshape([x.type.size]))
-    rest = sliced(found, {0: (0, size_from(sliced(found, {0: (x.type.size, 1, 1)})), 1)})
-    columns = []
-    for size in reversed(x.shape[1:]):
-        columns.append(apply(elementwise.fmod, rest, size))
-        rest = rest / size
-    return [rest, *reversed(columns)]
+def _nonzero_columns(x: Value) -> list[Value]:
+    """For each axis, where the elements that are not 0 are."""
+    found = nonzero(x)
+    return [drop_axes(sliced(found, {0: (axis, 1, 1)}), [0]) for axis in range(x.rank)]
 
 
-def _nonzero(node: Node, x: Value) -> Value:
-    columns = nonzero(x)
-    return stack(columns, 1) if x.rank else full((*columns[0].shape, 0), 0, "int64")
+def _unique(node: Node, x: Value, _: bool, *__: bool) -> list[Value]:
+    """The values in order, which of them each element is, and their counts. No two NaNs are alike."""
+    flat = x.reshape([x.type.size])
+    keys = [flat]
+    if x.dtype in FLOATS:
+        keys = [
+            flat.astype("float64"),
+            where(apply(elementwise.isnan, flat), positions(x.type.size), 0).astype("float64"),
+        ]
+    firsts, members, counts = distinct_rows(stack(keys, 1))
+    return [take(flat, firsts, 0), members.reshape(x.shape), counts]
 
 
 @dataclass(frozen=True)
@@ -120,7 +128,9 @@ def picks_of(x: Value, entries: Sequence[Value | None]) -> Picks:
     """A mask stands for the positions at which it is true."""
     columns: list[Value | None] = []
     for entry in entries:
-        columns += nonzero(entry) if entry is not None and entry.dtype in ("bool", "uint8") else [entry]
+        columns += (
+            _nonzero_columns(entry) if entry is not None and entry.dtype in ("bool", "uint8") else [entry]
+        )
     axes = [axis for axis, column in enumerate(columns) if column is not None]
     return Picks(axes, [column for column in columns if column is not None], x.rank)
 
@@ -149,7 +159,7 @@ def _is_grid(picks: Picks) -> bool:
 def _masked_select(node: Node, x: Value, mask: Value) -> Value:
     shape = elementwise.broadcast_shapes(x.shape, mask.shape)
     x, mask = (broadcast_to(each, shape).reshape([sym.product(shape)]) for each in (x, mask))
-    return take(x, *nonzero(mask), 0)
+    return take(x, true_positions(mask), 0)
 
 
 def _repeated_positions(node: Node, counts: Value, output_size: Dim | None) -> Value:
@@ -180,5 +190,9 @@ CONVERTERS: dict[str, Converter] = {
     "_unsafe_index.Tensor": _index,
     "masked_select": _masked_select,
     "repeat_interleave.Tensor": _repeated_positions,
-    "nonzero": _nonzero,
+    "nonzero": lambda node, x: moved(nonzero(x), 0, 1),
+    "_unique2": _unique,
+    "narrow_copy": lambda node, x, dim, start, size: sliced(
+        x, {axis_of(dim, x.rank): (from_end(start, x.shape[dim]), size, 1)}
+    ),
 }

@@ -12,13 +12,13 @@ from tilewright.frontends.arrays import (
     along,
     clip,
     equal,
-    flipped,
     positions,
     sliced,
     take,
     where,
     with_new_axis,
 )
+from tilewright.frontends.searching import argsort
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import promoted, reduced_axes, widened, with_axis
 from tilewright.frontends.values import Value, apply, require_at_most, scalar
@@ -137,9 +137,7 @@ def _ordered(
     """The values and the positions of a stable sort. `cut` gives the first and the count of those to keep."""
     x, axis = with_axis(x, dim)
     (keys,) = promoted(x.dtype, x)
-    order = apply(sorting.argsort, flipped(keys, axis) if descending else keys, axis=axis)
-    order = scalar(x.shape[axis] - 1, "int64") - flipped(order, axis) if descending else order
-    order = sliced(order, {axis: (*cut(x.shape[axis]), 1)})
+    order = sliced(argsort(keys, axis, descending), {axis: (*cut(x.shape[axis]), 1)})
     return [each.reshape(node.shape) for each in (apply(take_along_axis, x, order, axis=axis), order)]
 
 

@@ -17,6 +17,7 @@ from tilewright.frontends.arrays import (
     equal,
     full,
     positions,
+    size_from,
     sliced,
     take,
     transposed,
@@ -134,6 +135,12 @@ def _masked_scatter(node: Node, x: Value, mask: Value, source: Value) -> Value:
     return where(mask, picked.reshape(node.shape), x)
 
 
+def _count_bins(node: Node, x: Value, weights: Value | None, least: Dim) -> Value:
+    x, highest = x.astype("int64"), apply(reduction.reduce_max, x.astype("int64"), axes=[0])
+    bins = size_from(clip(clip(highest, -1, None) + 1, least, None))
+    return _scattered(full([bins], 0, node.dtype), 0, x, 1 if weights is None else weights, "add")
+
+
 def _embedding_bag(
     node: Node,
     table: Value,
@@ -176,6 +183,7 @@ CONVERTERS: dict[str, Converter] = {
     "index_reduce": _index_reduce,
     "index_put": _index_put,
     "_unsafe_index_put": _index_put,
+    "bincount": _count_bins,
     "masked_scatter": _masked_scatter,
     "_embedding_bag": _embedding_bag,
     "_embedding_bag_forward_only": _embedding_bag,

@@ -63,6 +63,13 @@ def test_weights_are_copied():
     assert_same(run(tw.compile(module), x), expected)
 
 
+def test_one_example_can_serve_two_inputs():
+    x, shapes = normal(3), torch.export.ShapesCollection()
+    shapes[x] = [Dim("n")]
+    compiled = tw.compile(tw.from_torch(lambda a, b: a - b, (x, x), dynamic_shapes=shapes))
+    assert compiled([5.0, 7.0], [1.0, 2.0]).tolist() == [4, 5]
+
+
 def test_updates_in_place_reach_the_callers_tensors():
     model, ours = Counter(), [normal(2, 3), torch.zeros(3, 2), torch.zeros(3)]
     compiled, theirs = tw.compile(tw.from_torch(model, ours[:2])), [x.clone() for x in ours[:2]]

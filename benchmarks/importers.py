@@ -65,11 +65,12 @@ def build(name, threads, paths):
 
     kind, weights, inputs = MODELS[name]
     torch.manual_seed(0)
-    model = (
-        getattr(transformers, kind).from_pretrained(weights).float() if kind else torch.nn.LSTM(256, 512, 2)
-    )
-    if kind:
-        model.config.use_cache = False
+    if kind is None:
+        model = torch.nn.LSTM(256, 512, 2)
+    else:
+        config = transformers.AutoConfig.from_pretrained(weights)
+        config.use_cache = False
+        model = getattr(transformers, kind).from_pretrained(weights, config=config).float()
     program = torch.export.export(model.eval(), (), {key: torch.from_numpy(x) for key, x in inputs.items()})
     tw.compile(tw.from_torch(program), threads=threads).save(paths[0])
     with tempfile.TemporaryDirectory() as folder:

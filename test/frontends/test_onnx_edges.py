@@ -28,6 +28,11 @@ def test_a_symbol_that_turns_out_to_be_one_or_zero_broadcasts():
         model(np.ones((2, 3), "float32"), np.ones((3, 1), "float32"))
 
 
+def test_the_first_row_of_any_number_broadcasts():
+    case = program("", "t = Slice (x, zero, one)  y = Sub (x, t)", x=floats("n", 2), zero=[0], one=[1])
+    check(case, {"n": 0}, {"n": 1}, {"n": 3})
+
+
 def test_empty_tensors():
     text = """y0 = ReduceSum (x, zero)  y1 = ReduceMax (x, zero)  y2 = Softmax (x)  y3 = Tile (x, twice)
               t = Transpose (x)  y4 = MatMul (t, x)  y5 = NonZero (x)  y6 = CumSum (x, axis)

@@ -76,15 +76,15 @@ def test_sequences_and_optional_values_are_lists_and_none():
             compiled(items, None, at)
 
 
-def test_shapes_gives_an_input_its_rank():
+def test_shape_gives_an_input_its_rank():
     model = make_model([helper.make_node("Neg", ["x"], ["y"])], {"x": Input(None)})
     assert (
-        str(tw.compile(tw.from_onnx(model, shapes={"x": ("b", None, 3)})).inputs["x"])
+        str(tw.compile(tw.from_onnx(model, shape={"x": ("b", None, 3)})).inputs["x"])
         == "float32(b, x_dim1, 3)"
     )
-    for shapes in {"z": (1,)}, {"x": 3}, {"x": (1.5,)}, [1]:
+    for shapes in {"z": (1,)}, {"x": 3}, {"x": (1.5,)}, "n":
         with pytest.raises(tw.Error, match=r"shape|size"):
-            tw.from_onnx(model, shapes=shapes)
+            tw.from_onnx(model, shape=shapes)
 
 
 def test_a_converter_serves_one_import_only():

@@ -23,12 +23,18 @@ def _joint(names: set[str]) -> Dim:
 
 def _may_stretch(size: Dim) -> bool:
     """A size that is worked out from others, such as past + seq, is taken to be meant in full."""
-    return not isinstance(size, int) and size == _joint(sym.symbol_names(size))
+    return not isinstance(size, int) and (_is_at_most_one(size) or size == _joint(sym.symbol_names(size)))
+
+
+def _is_at_most_one(size: Dim) -> bool:
+    """As x[:1] is, whose size is min(1, n)."""
+    return not isinstance(size, int) and sym.prove_nonnegative(1 - size)
 
 
 def common_size(sizes: Sequence[Dim]) -> Dim:
     others = [size for size in dict.fromkeys(sizes) if size != 1] or [1]
-    firm = [size for size in others if not _may_stretch(size)]
+    others = [size for size in others if not _is_at_most_one(size)] or others
+    firm = [size for size in others if _is_at_most_one(size) or not _may_stretch(size)]
     return firm[0] if firm else _joint(sym.symbol_names(*others))
 
 

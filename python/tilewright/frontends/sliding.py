@@ -26,6 +26,10 @@ class Slide:
     def span(self) -> Dim:
         return (self.size - 1) * self.dilation + 1
 
+    def count(self, extent: Dim) -> Dim:
+        """In how many places the window fits."""
+        return (self.before + extent + self.after - self.span) // self.stride + 1
+
     def same_padded(self, extent: Dim) -> "Slide":
         """For a result at each stride. An odd element of padding goes after."""
         total = sym.maximum((sym.ceildiv(extent, self.stride) - 1) * self.stride + self.span - extent, 0)

@@ -15,8 +15,9 @@ from tilewright.dialects.weights import Array
 from tilewright.frontends import crossing
 from tilewright.frontends.containers import FixedList, ListForm
 from tilewright.frontends.converters import UserConverter, checked_converters
+from tilewright.frontends.input_shapes import Shapes
 from tilewright.frontends.onnx import survey
-from tilewright.frontends.onnx.inputs import Shapes, input_forms
+from tilewright.frontends.onnx.inputs import input_forms
 from tilewright.frontends.onnx.loading import ModelLike, Source, load
 from tilewright.frontends.onnx.node import Destination
 from tilewright.frontends.onnx.scope import Library, Scope
@@ -37,16 +38,16 @@ def from_onnx(
     model: ModelLike,
     *,
     dims: Mapping[str, int] | None = None,
-    shapes: Shapes | None = None,
+    shape: Shapes | None = None,
     converters: Mapping[str, UserConverter] | None = None,
 ) -> Module:
     """Import a model from a path, bytes or a ModelProto, as a module whose function is "main".
 
-    Dynamic dimensions stay symbolic, except those that `dims` fixes, as in `dims={"batch": 1}`. `shapes`
-    replaces the shapes of inputs, as in `shapes={"x": ("batch", 3)}`. `converters` has functions of the graph
+    Dynamic dimensions stay symbolic, except those that `dims` fixes, as in `dims={"batch": 1}`. `shape`
+    replaces the shapes of inputs, as in `shape={"x": ("batch", 3)}`. `converters` has functions of the graph
     language for ops, as in `converters={"com.acme.Twice": lambda node, x: x + x}`.
     """
-    dims, shapes = {} if dims is None else dims, {} if shapes is None else shapes
+    dims, shapes = {} if dims is None else dims, {} if shape is None else shape
     return import_model(load(model), Options(dims, shapes, checked_converters(converters)))
 
 

@@ -11,24 +11,21 @@ from tilewright.dialects.functions import fresh_name
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
 from tilewright.frontends.containers import ANY, Form, ListForm, MaybeForm
+from tilewright.frontends.input_shapes import Shapes, Sizes, requested
 from tilewright.frontends.onnx.tensors import dtype_of
 from tilewright.symbolic import Dim, symbol, symbol_name
 from tilewright.tensor_type import MAX_BYTES, TensorType
 
-# By the name of an input. For a sequence or an optional value, it is the shape of the tensors inside.
-Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
 _Dimensions: TypeAlias = Sequence[TensorShapeProto.Dimension]
 # What exporters write for a size that has no name. Two of these need not be equal.
 _ANONYMOUS = ("", "?", "-1", "None")
 
 
 def input_forms(inputs: Sequence[ValueInfoProto], dims: Mapping[str, int], shapes: Shapes) -> dict[str, Form]:
-    """`dims` fixes symbols, by the model's names for them or by ours."""
+    """`dims` fixes symbols, by the model's names for them or by ours. A sequence's shape is its items'."""
     names = [value.name for value in inputs]
-    expect(isinstance(shapes, Mapping), "shapes must map the names of inputs to tuples of sizes")
-    for name in shapes:
-        expect(name in names, f'shapes names "{name}", but the inputs are {", ".join(names) or "none"}')
-    declared = {value.name: _dimensions(value, shapes) for value in inputs}
+    asked = requested(names, shapes, None)
+    declared = {value.name: _dimensions(value, asked[value.name].shape) for value in inputs}
     for name in names:
         expect(names.count(name) == 1, f'two inputs are named "{name}"')
     plain = {value.name: declared[value.name] for value in inputs if value.type.HasField("tensor_type")}
@@ -85,16 +82,14 @@ def _loose(shape: _Dimensions) -> tuple[Dim, ...]:
     return tuple(dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else ANY for dim in shape)
 
 
-def _dimensions(value: ValueInfoProto, shapes: Shapes) -> _Dimensions:
+def _dimensions(value: ValueInfoProto, given: Sizes | None) -> _Dimensions:
     try:
         tensor = innermost(value.type)
     except Error as error:
         raise Error(f'input "{value.name}": {error}') from None
-    if value.name in shapes:
-        given = shapes[value.name]
-        expect(isinstance(given, tuple | list), f'the shape of "{value.name}" must be a tuple, not {given!r}')
+    if given is not None:
         return [_dimension(value.name, size) for size in given]
-    advice = f'give its rank, as in shapes={{"{value.name}": ("batch", 3)}}'
+    advice = f'give its rank, as in shape={{"{value.name}": ("batch", 3)}}'
     expect(tensor.HasField("shape"), f'input "{value.name}" has no shape: {advice}')
     return list(tensor.shape.dim)
 

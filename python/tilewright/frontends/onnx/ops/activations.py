@@ -4,6 +4,7 @@ from tilewright.dialects.graph import elementwise, reduction
 from tilewright.dialects.graph.declare import GraphOp
 from tilewright.frontends.arrays import as_matrix, axis_of, clip, expect_broadcasts_to, where
 from tilewright.frontends.broadcasting import stretched
+from tilewright.frontends.idioms import elu, softplus, softsign
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.onnx.ops.elementwise import direct
 from tilewright.frontends.values import Value, apply
@@ -20,19 +21,9 @@ def _prelu(node: Node, x: Value, slope: Value) -> Value:
     return where(x < 0, x * slope, x)
 
 
-def _elu(node: Node, x: Value) -> Value:
-    return where(x < 0, apply(elementwise.expm1, x) * node.real("alpha"), x)
-
-
 def _celu(node: Node, x: Value) -> Value:
     alpha = node.real("alpha")
     return where(x < 0, apply(elementwise.expm1, x / alpha) * alpha, x)
-
-
-def softplus(x: Value) -> Value:
-    # log(1 + exp(x)) as written overflows.
-    tail = apply(elementwise.exp, -apply(elementwise.absolute, x))
-    return apply(elementwise.relu, x) + apply(elementwise.log1p, tail)
 
 
 def _shrink(node: Node, x: Value) -> Value:
@@ -53,7 +44,7 @@ def _softmax(op: GraphOp) -> Converter:
 
 CONVERTERS: dict[str, Converter] = {
     "Celu": _celu,
-    "Elu": _elu,
+    "Elu": lambda node, x: elu(x, node.real("alpha")),
     "Gelu": _gelu,
     "HardSigmoid": lambda node, x: clip(x * node.real("alpha") + node.real("beta"), 0, 1),
     "HardSwish": lambda node, x: x * clip(x * (1 / 6) + 0.5, 0, 1),
@@ -62,12 +53,12 @@ CONVERTERS: dict[str, Converter] = {
     "Mish": lambda node, x: x * apply(elementwise.tanh, softplus(x)),
     "PRelu": _prelu,
     "Relu": direct(elementwise.relu),
-    "Selu": lambda node, x: _elu(node, x) * node.real("gamma"),
+    "Selu": lambda node, x: elu(x, node.real("alpha")) * node.real("gamma"),
     "Shrink": _shrink,
     "Sigmoid": direct(elementwise.sigmoid),
     "Softmax": _softmax(reduction.softmax),
     "Softplus": lambda node, x: softplus(x),
-    "Softsign": lambda node, x: x / (apply(elementwise.absolute, x) + 1),
+    "Softsign": lambda node, x: softsign(x),
     "Swish": lambda node, x: x * apply(elementwise.sigmoid, x * node.real("alpha")),
     "Tanh": direct(elementwise.tanh),
     "ThresholdedRelu": lambda node, x: where(x > node.real("alpha"), x, 0),

@@ -5,11 +5,12 @@ import math
 
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import GraphOp, expect
-from tilewright.frontends.arrays import clip, full, item, where
+from tilewright.frontends.arrays import clip, full, item
 from tilewright.frontends.broadcasting import aligned
+from tilewright.frontends.idioms import sign
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.values import Value, apply
-from tilewright.tensor_type import FLOATS, SIGNED, accumulator
+from tilewright.tensor_type import FLOATS, accumulator
 
 
 def direct(op: GraphOp) -> Converter:
@@ -45,12 +46,6 @@ def _pow(node: Node, base: Value, exponent: Value) -> Value:
 def _shift(node: Node, x: Value, amount: Value) -> Value:
     is_left = node.choice("direction", "LEFT", "RIGHT") == "LEFT"
     return apply(elementwise.left_shift if is_left else elementwise.right_shift, *aligned(x, amount))
-
-
-def _sign(node: Node, x: Value) -> Value:
-    if x.dtype in FLOATS:
-        return where(x > 0, 1, where(x < 0, -1, x))
-    return clip(x, -1 if x.dtype in SIGNED else None, 1)
 
 
 def _clip(node: Node, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
@@ -123,7 +118,7 @@ CONVERTERS: dict[str, Converter] = {
     "Pow": _pow,
     "Reciprocal": lambda node, x: 1 / x,
     "Round": direct(elementwise.rint),
-    "Sign": _sign,
+    "Sign": lambda node, x: sign(x),
     "Sin": direct(elementwise.sin),
     "Sinh": direct(elementwise.sinh),
     "Sqrt": direct(elementwise.sqrt),

@@ -16,6 +16,7 @@ from tilewright.frontends.arrays import (
     where,
 )
 from tilewright.frontends.broadcasting import common_size, stretched
+from tilewright.frontends.idioms import tiled
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.values import Value, apply, require_at_most, require_equal, scalar
 from tilewright.symbolic import Dim, format_shape
@@ -102,15 +103,6 @@ def _with_rank(shape: list[Dim], rank: int) -> list[Dim]:
     return [1] * (rank - len(shape)) + shape
 
 
-def _tile(node: Node, x: Value, _: Value) -> Value:
-    repeats = node.shape("repeats")
-    expect(len(repeats) == x.rank, f"can't tile {format_shape(x.shape)} with {len(repeats)} repeats")
-    pairs = list(zip(repeats, x.shape, strict=True))
-    spaced = x.reshape([size for own in x.shape for size in (1, own)])
-    repeated = broadcast_to(spaced, [size for pair in pairs for size in pair])
-    return repeated.reshape([count * size for count, size in pairs])
-
-
 def _concat(node: Node, *values: Value) -> Value:
     return concatenate(values, axis_of(node.integer("axis"), values[0].rank))
 
@@ -149,7 +141,7 @@ CONVERTERS: dict[str, Converter] = {
     "Reshape": _reshape,
     "SpaceToDepth": _space_to_depth,
     "Squeeze": _squeeze,
-    "Tile": _tile,
+    "Tile": lambda node, x, _: tiled(x, node.shape("repeats")),
     "Transpose": _transpose,
     "Unsqueeze": _unsqueeze,
 }

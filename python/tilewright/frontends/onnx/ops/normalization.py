@@ -14,8 +14,9 @@ from tilewright.frontends.arrays import (
     per_channel,
     where,
 )
+from tilewright.frontends.idioms import mean
 from tilewright.frontends.onnx.node import Converter, Node
-from tilewright.frontends.onnx.ops.reduction import l1_norm, l2_norm, mean
+from tilewright.frontends.onnx.ops.reduction import l1_norm, l2_norm
 from tilewright.frontends.onnx.tensors import dtype_of
 from tilewright.frontends.values import Value, apply, require_equal
 from tilewright.tensor_type import FLOATS, accumulator

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from tilewright.dialects.graph import contraction, elementwise
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.arrays import chunks, clip, full, moved, sliced, stack, take, where
+from tilewright.frontends.idioms import elu, softplus, softsign
 from tilewright.frontends.onnx.node import Converter, Node
-from tilewright.frontends.onnx.ops.activations import softplus
 from tilewright.frontends.recurrent import Activation, Cell, gru_update, recur, sigmoid, tanh
 from tilewright.frontends.values import Value, apply, require_equal, scalar
 from tilewright.symbolic import Dim, format_shape
@@ -23,8 +23,8 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
     "thresholdedrelu": (lambda x, alpha: where(x > alpha, x, 0), (1,)),
     "scaledtanh": (lambda x, alpha, beta: tanh(x * beta) * alpha, (1, 1)),
     "hardsigmoid": (lambda x, alpha, beta: clip(x * alpha + beta, 0, 1), (0.2, 0.5)),
-    "elu": (lambda x, alpha: where(x < 0, apply(elementwise.expm1, x) * alpha, x), (1,)),
-    "softsign": (lambda x: x / (apply(elementwise.absolute, x) + 1), ()),
+    "elu": (elu, (1,)),
+    "softsign": (softsign, ()),
     "softplus": (softplus, ()),
 }
 

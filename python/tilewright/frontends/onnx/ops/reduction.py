@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 
-from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, movement, reduction, updates
 from tilewright.dialects.graph.declare import GraphOp, expect
 from tilewright.frontends import late
@@ -15,6 +14,7 @@ from tilewright.frontends.arrays import (
     stack,
     where,
 )
+from tilewright.frontends.idioms import mean
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.values import Value, apply, from_sizes, scalar
 from tilewright.tensor_type import FLOATS, accumulator
@@ -58,12 +58,6 @@ def _through_floats(reducer: Reducer) -> Reducer:
 
 def total(x: Value, axes: Sequence[int]) -> Value:
     return apply(reduction.reduce_sum, x, axes=axes)
-
-
-def mean(x: Value, axes: Sequence[int]) -> Value:
-    if x.dtype in FLOATS:
-        return apply(reduction.reduce_mean, x, axes=axes)
-    return (total(x.astype("int64"), axes) / sym.product(x.shape[axis] for axis in axes)).astype(x.dtype)
 
 
 def l1_norm(x: Value, axes: Sequence[int]) -> Value:

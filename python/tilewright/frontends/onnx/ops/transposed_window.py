@@ -7,13 +7,14 @@ from tilewright.dialects.graph import updates
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.arrays import along, full, moved, padded, per_channel, positions, where
 from tilewright.frontends.onnx.node import Converter, Node
-from tilewright.frontends.onnx.ops.window import Axis, declared_axes, kernel_sizes, padding_mode
+from tilewright.frontends.onnx.ops.window import declared_axes, kernel_sizes, padding_mode
+from tilewright.frontends.sliding import Slide
 from tilewright.frontends.transposed_conv import conv_transpose
 from tilewright.frontends.values import Value, apply, require_equal, scalar
 from tilewright.symbolic import Dim, format_shape
 
 
-def _covered(axis: Axis, count: Dim) -> Dim:
+def _covered(axis: Slide, count: Dim) -> Dim:
     return (count - 1) * axis.stride + axis.span
 
 

@@ -1,11 +1,12 @@
 """Convolution and pooling, on tensors of (batch, channels, *space)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, reduction, window
 from tilewright.dialects.graph.declare import GraphOp, expect
+from tilewright.frontends import sliding
 from tilewright.frontends.arrays import (
     along,
     clip,
@@ -18,31 +19,13 @@ from tilewright.frontends.arrays import (
     where,
 )
 from tilewright.frontends.onnx.node import Converter, Node
+from tilewright.frontends.sliding import Slide
 from tilewright.frontends.values import Value, apply, scalar
 from tilewright.symbolic import Dim, Shape, format_shape
 from tilewright.tensor_type import accumulator
 
 
-@dataclass(frozen=True)
-class Axis:
-    """How a window moves along one axis. The default leaves the axis as it is."""
-
-    size: Dim = 1
-    stride: int = 1
-    dilation: int = 1
-    before: Dim = 0
-    after: Dim = 0
-
-    @property
-    def span(self) -> Dim:
-        return (self.size - 1) * self.dilation + 1
-
-    def count(self, extent: Dim) -> Dim:
-        """In how many places the window fits."""
-        return (self.before + extent + self.after - self.span) // self.stride + 1
-
-
-def declared_axes(node: Node, shape: Shape, sizes: Sequence[Dim]) -> list[Axis]:
+def declared_axes(node: Node, shape: Shape, sizes: Sequence[Dim]) -> list[Slide]:
     """With the pads as given, whatever `auto_pad` says."""
     count, shown = len(shape) - 2, format_shape(shape)
     expect(count > 0, f"expected a tensor of rank 3 or more, not {shown}")
@@ -52,7 +35,7 @@ def declared_axes(node: Node, shape: Shape, sizes: Sequence[Dim]) -> list[Axis]:
         valid = len(row) == count and not any(sym.prove_less(entry, 1) for entry in row)
         expect(valid, f"{name} must be {count} positive numbers for {shown}, not {list(row)}")
     expect(len(pads) == 2 * count, f"pads must be {2 * count} numbers for {shown}, not {pads}")
-    return list(map(Axis, sizes, strides, dilations, pads[:count], pads[count:]))
+    return list(map(Slide, sizes, strides, dilations, pads[:count], pads[count:]))
 
 
 def padding_mode(node: Node) -> str:
@@ -64,26 +47,16 @@ def padding_mode(node: Node) -> str:
     return mode
 
 
-def geometry(node: Node, x: Value, sizes: Sequence[Dim]) -> list[Axis]:
+def geometry(node: Node, x: Value, sizes: Sequence[Dim]) -> list[Slide]:
     axes, mode = declared_axes(node, x.shape, sizes), padding_mode(node)
     if mode in ("NOTSET", "VALID"):
         return axes
     return [_same_padded(axis, extent, mode) for axis, extent in zip(axes, x.shape[2:], strict=True)]
 
 
-def _same_padded(axis: Axis, extent: Dim, mode: str) -> Axis:
-    total = sym.maximum((sym.ceildiv(extent, axis.stride) - 1) * axis.stride + axis.span - extent, 0)
-    before = total // 2 if mode == "SAME_UPPER" else total - total // 2
-    return replace(axis, before=before, after=total - before)
-
-
-def _attributes(axes: Sequence[Axis]) -> dict[str, list[Dim]]:
-    return {
-        "strides": [axis.stride for axis in axes],
-        "dilations": [axis.dilation for axis in axes],
-        "before": [axis.before for axis in axes],
-        "after": [axis.after for axis in axes],
-    }
+def _same_padded(axis: Slide, extent: Dim, mode: str) -> Slide:
+    upper = axis.same_padded(extent)
+    return upper if mode == "SAME_UPPER" else replace(upper, before=upper.after, after=upper.before)
 
 
 def kernel_sizes(node: Node, w: Value) -> Shape:
@@ -95,20 +68,19 @@ def kernel_sizes(node: Node, w: Value) -> Shape:
 
 def conv(node: Node, x: Value, w: Value, bias: Value | None = None) -> Value:
     axes = geometry(node, x, kernel_sizes(node, w))
-    y = apply(window.conv, x, w, groups=node.integer("group"), **_attributes(axes))
+    y = apply(window.conv, x, w, groups=node.integer("group"), **sliding.geometry(axes))
     return y if bias is None else y + per_channel(bias, y, "B")
 
 
-def _rounded(node: Node, axes: list[Axis]) -> list[Axis]:
+def _rounded(node: Node, axes: list[Slide]) -> list[Slide]:
     """`ceil_mode` as padding: enough for one more window, unless that would start past the data."""
     if not node.flag("ceil_mode"):
         return axes
     return [replace(axis, after=sym.minimum(axis.after + axis.stride, axis.span) - 1) for axis in axes]
 
 
-def _pool(op: GraphOp, x: Value, axes: Sequence[Axis]) -> Value:
-    every = [*[Axis()] * (x.rank - len(axes)), *axes]
-    return apply(op, x, window=[axis.size for axis in every], **_attributes(every))
+def _pool(op: GraphOp, x: Value, axes: Sequence[Slide]) -> Value:
+    return sliding.pooled(op, x, [*[Slide()] * (x.rank - len(axes)), *axes])
 
 
 def _max_pool(node: Node, x: Value) -> list[Value]:
@@ -117,7 +89,7 @@ def _max_pool(node: Node, x: Value) -> list[Value]:
     return [y, _positions_of(y, x, axes, is_column_major)] if node.wants_output(1) else [y]
 
 
-def _positions_of(maxima: Value, x: Value, axes: Sequence[Axis], is_column_major: bool) -> Value:
+def _positions_of(maxima: Value, x: Value, axes: Sequence[Slide], is_column_major: bool) -> Value:
     """Where each window first has its maximum, in the flattened tensor."""
     space, rank = x.shape[2:], 2 + 2 * len(axes)
     windows, places = x, scalar(0, "int64")

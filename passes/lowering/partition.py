@@ -141,7 +141,11 @@ def _place_of_operand(user: ir.Operation, number: int, places: dict[ir.Operation
     kind, operand, result = _kind(user), type_of(user.operands[number]), type_of(user.result)
     if kind is Kind.ELEMENTWISE and operand.shape == result.shape:
         return place
-    stretched = kind is not Kind.INJECTIVE and not prove_nonnegative(operand.size - result.size)
+    # That n*m is at least n can't be proved, since m may be 0.
+    shrinks = operand.rank == result.rank and all(
+        b in (a, 1) for a, b in zip(operand.shape, result.shape, strict=True)
+    )
+    stretched = not (kind is Kind.INJECTIVE or shrinks or prove_nonnegative(operand.size - result.size))
     return _Place(place.group, (user, number), place.repeated or stretched or kind is Kind.ANCHOR)
 
 

@@ -12,6 +12,8 @@ from tilewright.runtime.prebuild import prebuilt_runtime
 
 
 def save(image: Image, threads: int | None, path: Path) -> None:
+    if ".so" in path.suffixes[:-1] and path.suffix[1:].isdecimal():
+        raise Error(f"{path}: a shared library's name must end in .so; rename it afterwards")
     try:
         if path.suffix == ".so":
             save_library(image, threads, path)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 import tilewright as tw
 from support import oracles
@@ -21,6 +22,11 @@ def scores_of(q, k):
 
 def is_fused(module):
     return "attention_values" in str(passes.run(module, "optimize"))
+
+
+def largest_tensor(module, **sizes):
+    tasks = tuning.extract_tasks(module, dims=sizes)
+    return max(evaluate(each.type.size, task.sizes[0]) for task in tasks for each in task.args_info)
 
 
 def qkv(queries, keys, heads=3, shared=3, depth=20, dtype="float32"):
@@ -53,23 +59,29 @@ def test_a_padding_mask_at_every_length():
     assert not executable(*qkv(4, 0), random(2, 1, 1, 0)).any()
 
 
-def test_causal_grouped_attention_needs_only_linear_memory():
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda rows, columns: columns <= rows,
+        lambda rows, columns: graph.transpose((columns >= rows)[None], (0, 2, 1)),
+    ],
+    ids=["plain", "through views"],
+)
+def test_causal_grouped_attention_needs_only_linear_memory(spelling):
     def repeated(x, length, depth):
         spread = graph.broadcast_to(graph.reshape(x, (2, 2, 1, length, depth)), (2, 2, 3, length, depth))
         return graph.reshape(spread, (2, 6, length, depth))
 
     def code(_, q, k, v):
         n = q.shape[2]
-        sees = graph.arange(n) <= graph.reshape(graph.arange(n), (n, 1))
+        sees = spelling(graph.reshape(graph.arange(n), (n, 1)), graph.arange(n))
         for _ in range(2):  # The layers share the mask.
             scores = scores_of(q, repeated(k, n, 8) * 0.5)
             q = graph.softmax(graph.where(sees, scores, -np.inf)) @ repeated(v, n, 8)
         return q
 
     module = module_of(code, **types("n", "n", heads=6, shared=2, depth=8))
-    tasks = tuning.extract_tasks(module, dims={"n": 1 << 16})
-    sizes = [evaluate(each.type.size, task.sizes[0]) for task in tasks for each in task.args_info]
-    assert max(sizes) == 2 * 6 * 8 << 16
+    assert largest_tensor(module, n=1 << 16) == 2 * 6 * 8 << 16
     assert "group = 3" in str(passes.run(module, "optimize"))
     q, k, v = qkv(45, 45, heads=6, shared=2, depth=8)
     wanted = q
@@ -109,3 +121,11 @@ def test_what_is_not_attention_alone_stays_as_it_is():
     assert not is_fused(module_of(plain, **types(queries=1)))
     assert not is_fused(module_of(with_weights, **types()))
     assert not is_fused(module_of(lambda _, q, k, v: graph.softmax(scores_of(q, k), axis=2) @ v, **types()))
+
+
+def test_onnx_causal_attention_needs_only_linear_memory():
+    values = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 2, "n", 8]) for name in "qkvy"]
+    node = helper.make_node("Attention", list("qkv"), ["y"], is_causal=1)
+    body = helper.make_graph([node], "causal", values[:3], values[3:])
+    module = tw.from_onnx(helper.make_model(body, opset_imports=[helper.make_opsetid("", 23)]))
+    assert largest_tensor(module, n=1 << 16) == 2 * 8 << 16

@@ -3,7 +3,7 @@
 import math
 from functools import lru_cache
 
-from tilewright.symbolic.expr import Atom, Dim, atoms, factor_out, terms
+from tilewright.symbolic.expr import Atom, Dim, atoms, factor_out, leaves, terms
 
 _PROOF_DEPTH = 12
 
@@ -57,7 +57,8 @@ def _prove(value: Dim, depth: int) -> bool:
     if low >= 0 or high < 0 or depth == 0:
         return low >= 0
     # Operators go before the variables in them, and inner loops before the outer ones in their extents.
-    for atom in sorted(atoms(value), key=lambda a: (a.is_leaf, -a.serial, -_depth(a), a.key)):
+    # Operators on sizes alone go last, since a variable's extent may cancel them.
+    for atom in sorted(atoms(value), key=lambda a: (_is_size(a), a.is_leaf, -a.serial, -_depth(a), a.key)):
         slope, rest = factor_out(value, atom)
         least, greatest = interval(slope)
         if atom.kind in ("symbol", "unknown") or least < 0 < greatest:
@@ -79,6 +80,10 @@ def _prove_without(atom: Atom, slope: Dim, rest: Dim, rising: bool, depth: int) 
             return True
         return _prove(slope * (a - b + 1 if rising else a) + b * rest + b - 1, depth)
     return _prove(rest if rising else slope * (atom.args[-1] - 1) + rest, depth)
+
+
+def _is_size(atom: Atom) -> bool:
+    return all(leaf.kind == "symbol" for leaf in leaves(atom.expr))
 
 
 def _depth(atom: Atom) -> int:

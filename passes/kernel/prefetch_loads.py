@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Iterable
+from dataclasses import dataclass
+from collections.abc import Iterable
 
 from mlir import ir
 from mlir.dialects import arith, memref, scf
@@ -23,6 +25,17 @@ _LINE_BYTES = 64
 _STREAM_BYTES = range(16, 513)
 
 
+@dataclass(frozen=True)
+class _Stretch:
+    """Memory from `base` on, that `loop` walks in `steps` steps, once in each of an outer loop's `passes`."""
+
+    loop: ir.Operation
+    base: Dim
+    steps: Dim
+    passes: Dim
+    current_pass: Dim
+
+
 @register("prefetch-loads")
 def prefetch_loads(module: Module) -> None:
     """Prefetch the streams that annotated loops read. An address past a buffer's end does no harm."""
@@ -38,28 +51,50 @@ def _prefetch(loop: ir.Operation, distance: int) -> None:
     for (buffer, start), stride in _streams(loop, reader).items():
         line = _LINE_BYTES // element_bytes(buffer.type.element_type)
         ahead = [start + distance * stride + k for k in range(0, stride, line)]
-        passes, spread = _next_stretch(loop, start, stride, line, reader) if is_spread else (1, [])
-        # A lone pass, as over a single row, waits for memory itself, so it fetches just ahead of where it is.
-        if isinstance(passes, int):
-            _request(buffer, map(reader.emit, ahead if passes == 1 else spread))
+        stretch = _find_stretch(loop, start, stride, reader) if is_spread else None
+        if stretch is None or stretch.passes == 1:
+            _request(buffer, map(reader.emit, ahead))
             continue
-        cases = [list(map(reader.emit, offsets)) for offsets in (ahead, spread)]
-        branch = scf.IfOp(_is_lone_short_pass(loop, passes, reader), has_else=True)
-        for block, offsets in zip((branch.then_block, branch.else_block), cases, strict=True):
-            with ir.InsertionPoint(block):
-                _request(buffer, offsets)
+        # Each pass fetches its share of the stretch that follows. Memory is then busy all the time, rather
+        # than for the first pass alone. With an unknown number of passes, there are enough requests for two.
+        length, passes = stride * stretch.steps, stretch.passes
+        count = -(-stride // (line * (passes if isinstance(passes, int) else 2)))
+        gap = sym.minimum(sym.ceildiv(stride, passes * count), line)
+        spread = stretch.base + length + sym.floordiv(stretch.current_pass * length, passes), count * gap, gap
+        # Outside the loop, or LLVM may leave the divisions in it.
+        with ir.InsertionPoint(stretch.loop):
+            plan, is_lone = list(map(reader.emit, spread)), None
+            if not isinstance(passes, int):
+                # A lone pass, as over a single row, waits for memory itself, so it fetches just ahead.
+                is_lone = _is_lone_short_pass(loop, stretch, reader)
+                near = map(reader.emit, (stretch.base + distance * stride, stride, line))
+                plan = [arith.select(is_lone, a, b) for a, b in zip(near, plan, strict=True)]
+        origin, advance, apart = plan
+        first = arith.addi(
+            origin, arith.muli(reader.emit(sym.floordiv(start - stretch.base, stride)), advance)
+        )
+        _request(buffer, (arith.addi(first, arith.muli(reader.emit(k), apart)) for k in range(count)))
+        if is_lone is not None and ahead[count:]:
+            with ir.InsertionPoint(scf.IfOp(is_lone).then_block):
+                _request(buffer, map(reader.emit, ahead[count:]))
                 scf.yield_([])
 
 
-def _is_lone_short_pass(loop: ir.Operation, passes: Dim, reader: IndexReader) -> ir.Value:
+def _is_lone_short_pass(loop: ir.Operation, stretch: _Stretch, reader: IndexReader) -> ir.Value:
     """`specialize-tails` gives each number of rows its own code, so a full tile's loses this test."""
-    test = arith.cmpi(arith.CmpIPredicate.eq, reader.emit(passes), reader.emit(1))
+    test = arith.cmpi(arith.CmpIPredicate.eq, reader.emit(stretch.passes), reader.emit(1))
     for rows in (reader.trip_count(each) for each in marked_loops(loop, "unroll") if each.parent == loop):
-        is_known = all(leaf.kind != "unknown" for leaf in sym.leaves(rows))
-        if is_known and not isinstance(rows, int) and (most := sym.interval(rows)[1]) <= MAX_UNROLL:
+        most = sym.interval(rows)[1]
+        if not isinstance(rows, int) and most <= MAX_UNROLL and _is_known_outside(rows, stretch.loop, reader):
             is_short = arith.cmpi(arith.CmpIPredicate.slt, reader.emit(rows), reader.emit(int(most) - 1))
             test = arith.andi(test, is_short)
     return test
+
+
+def _is_known_outside(value: Dim, loop: ir.Operation, reader: IndexReader) -> bool:
+    """Whether `value` is made of symbols and of the counters of the loops around this one."""
+    around = {body(each).arguments[0] for each in ancestors(loop) if each.name == "scf.for"}
+    return all(leaf.kind == "symbol" or reader.value_of(leaf) in around for leaf in sym.leaves(value))
 
 
 def _request(buffer: ir.Value, offsets: Iterable[ir.Value]) -> None:
@@ -67,31 +102,22 @@ def _request(buffer: ir.Value, offsets: Iterable[ir.Value]) -> None:
         memref.prefetch(buffer, [offset], is_write=False, locality_hint=3, is_data_cache=True)
 
 
-def _next_stretch(
-    loop: ir.Operation, start: Dim, stride: int, line: int, reader: IndexReader
-) -> tuple[Dim, list[Dim]]:
-    """Where an outer loop passes over one stretch of memory again and again, each pass fetches its share of
-    the stretch that follows. Memory is then busy all the time, rather than for the first pass alone.
-    Return the number of passes, and the offsets."""
+def _find_stretch(loop: ir.Operation, start: Dim, stride: int, reader: IndexReader) -> _Stretch | None:
     first: dict[sym.Expr, Dim] = {}
     steps: Dim = 1
+    walker = loop
     for outer in (each for each in (loop, *ancestors(loop)) if each.name == "scf.for"):
         counter, trips = reader(body(outer).arguments[0]), reader.trip_count(outer)
         if not isinstance(counter, sym.Expr):
             continue
         slope = (sym.linear_split(start, counter) or [None])[0]
         if slope == stride * steps:
-            first[counter], steps = 0, steps * trips
-            continue
-        if slope != 0 or not sym.leaves(steps).isdisjoint(sym.leaves(*first)):
+            first[counter], steps, walker = 0, steps * trips, outer
+        elif slope == 0 and _is_known_outside(steps, walker, reader):
+            return _Stretch(walker, sym.substitute(start, first), steps, trips, counter)
+        else:
             break
-        base, length = sym.substitute(start, first), stride * steps
-        share = base + length + sym.floordiv(counter * length, trips)
-        # With an unknown number of passes, there are enough requests for two.
-        count = -(-stride // (line * (trips if isinstance(trips, int) else 2)))
-        gap = sym.minimum(sym.ceildiv(stride, trips * count), line)
-        return trips, [share + (sym.floordiv(start - base, stride) * count + k) * gap for k in range(count)]
-    return 1, []
+    return None
 
 
 def _streams(loop: ir.Operation, reader: IndexReader) -> dict[tuple[ir.Value, Dim], int]:

@@ -169,3 +169,11 @@ def test_products_of_few_columns(columns):
 def test_transposes(shape, dtype, symbolic, target):
     function, oracle = (partial(module.transpose, axes=(0, 2, 1)) for module in (movement, np))
     check(function, oracle, random(*shape, dtype=dtype), symbolic=symbolic, target=target, threads=2)
+
+
+def test_a_symbolic_image_needs_no_scratch():
+    """The sums stay in their tile, although the number of rows is a product of quotients."""
+    x, w, attributes = random(2, 3, 9, 14), filters(20, 3, 3, 3), geometry(stride=2)
+    exe = tw.compile(conv_module(x, w, (2, 9, 14), **attributes))
+    assert_matches(exe(x), exact_conv(x, w, **attributes))
+    assert not any(re.search("@malloc|@aligned_alloc", text) for text in exe.source("llvm"))

@@ -28,10 +28,10 @@ func.func @product(%row: memref<?xf32>, %panel: memref<?xf32>, %out: memref<?xf3
 // Four passes read the same 1024 elements, and each fetches 256 of the next 1024, 8 elements a step.
 // CHECK-LABEL: @passes
 // CHECK: scf.for
-// CHECK: scf.for
 // CHECK-DAG: arith.constant 1024
 // CHECK-DAG: arith.constant 256
 // CHECK-DAG: arith.constant 8
+// CHECK: scf.for
 // CHECK: memref.prefetch
 // CHECK-NOT: memref.prefetch
 func.func @passes(%panel: memref<?xf32>, %out: memref<?xf32>) attributes {loop.symbols = [], loop.work = "1"} {

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
-from collections.abc import Iterable
 
 from mlir import ir
 from mlir.dialects import arith, memref, scf

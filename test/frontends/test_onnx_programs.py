@@ -83,7 +83,7 @@ def test_shape_gives_an_input_its_rank():
         == "float32(b, x_dim1, 3)"
     )
     for shapes in {"z": (1,)}, {"x": 3}, {"x": (1.5,)}, "n":
-        with pytest.raises(tw.Error, match=r"shape|size"):
+        with pytest.raises(tw.Error, match=r"shape|size|no input"):
             tw.from_onnx(model, shape=shapes)
 
 

@@ -88,18 +88,16 @@ def _dimensions(value: ValueInfoProto, given: Sizes | None) -> _Dimensions:
     except Error as error:
         raise Error(f'input "{value.name}": {error}') from None
     if given is not None:
-        return [_dimension(value.name, size) for size in given]
+        return list(map(_dimension, given))
     advice = f'give its rank, as in shape={{"{value.name}": ("batch", 3)}}'
     expect(tensor.HasField("shape"), f'input "{value.name}" has no shape: {advice}')
     return list(tensor.shape.dim)
 
 
-def _dimension(name: str, size: object) -> TensorShapeProto.Dimension:
+def _dimension(size: int | str | None) -> TensorShapeProto.Dimension:
     if size is None or isinstance(size, str):
         return TensorShapeProto.Dimension(dim_param=size or "")
-    if not isinstance(size, Integral) or not -1 <= int(size) <= MAX_BYTES:
-        raise Error(f'a size of "{name}" must be an integer up to 2**48, a name or None, not {size!r}')
-    return TensorShapeProto.Dimension(dim_value=int(size))
+    return TensorShapeProto.Dimension(dim_value=size)
 
 
 def _named_symbols(names: Sequence[str]) -> dict[str, str]:

@@ -114,6 +114,7 @@ def test_missing_ops_are_listed_at_once_and_can_be_supplied():
         ([7], {}, "must be a path or bytes"),
         ([chain(("relu", {"leak": "1"}))], {}, 'node "n0": the attribute "leak" of relu is not supported'),
         ([chain(("clip", {"a_min": "low", "a_max": "1"}))], {}, "a_min must be a number"),
+        ([chain(("LRN", {"nsize": str(2**70 + 1)}))], {}, "nsize must be an integer of up to 48 bits"),
         ([chain(("Reshape", {}))], {}, 'needs the attribute "shape"'),
         ([chain(("elemwise_add", {}))], {}, "can't take 1 inputs"),
         ([chain(("Dropout", {"mode": "always"}))], {}, "no random numbers"),

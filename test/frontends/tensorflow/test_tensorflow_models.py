@@ -145,15 +145,16 @@ def test_a_subclassed_model_takes_shapes_by_parameter():
 @pytest.mark.parametrize("name", ["MobileNetV2", "ResNet50"])
 def test_keras_applications(name):
     network = randomized(getattr(keras.applications, name)(weights=None, classifier_activation=None))
-    # Until its statistics have seen data, a seeded network's output hardly depends on its input.
     for layer in network.layers:
         if isinstance(layer, layers.BatchNormalization):
             layer.momentum = 0.0
+        # Training leaves residual branches small. At full size, ResNet50 turns rounding into errors of 1e-4.
+        if layer.name.endswith("_3_bn"):
+            layer.gamma.assign(layer.gamma / 4)
+    # Until its statistics have seen data, a seeded network's output hardly depends on its input.
     network(noise(2, 224, 224, 3, seed=1), training=True)
     images = noise(2, 224, 224, 3)
-    expected = network(images).numpy()
-    found = tw.compile(tw.from_tensorflow(network))(images)
-    spread = np.abs(expected[0] - expected[1]).max()
-    print(f"{name}: off by {np.abs(found - expected).max():.1e}, where two images are {spread:.2f} apart")
-    assert spread > 0.01
+    found, expected = tw.compile(tw.from_tensorflow(network))(images), network(images).numpy()
+    print(f"{name}: off by {np.abs(found - expected).max():.1e}")
+    assert np.abs(expected[0] - expected[1]).max() > 0.1
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)

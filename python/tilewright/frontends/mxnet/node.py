@@ -9,7 +9,7 @@ from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
 from tilewright.frontends.mxnet.symbol import SymbolNode
 from tilewright.frontends.values import Value
-from tilewright.tensor_type import check_dtype
+from tilewright.tensor_type import MAX_BYTES, check_dtype
 
 # Called with the node and then its inputs. Gives the outputs, or the first few.
 Converter: TypeAlias = Callable[..., Value | Sequence[Value]]
@@ -29,6 +29,10 @@ def parsed(text: str) -> Any:
 
 def plain_attributes(node: SymbolNode) -> Mapping[str, Any]:
     return {name: parsed(text) for name, text in node.attributes.items() if not _HINT.fullmatch(name)}
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, int) and abs(value) <= MAX_BYTES
 
 
 class Node:
@@ -62,7 +66,7 @@ class Node:
         return bool(self._value(name, default, "True or False", lambda value: value in (0, 1)))
 
     def integer(self, name: str, default: int = _REQUIRED) -> int:
-        return int(self._value(name, default, "an integer", lambda value: isinstance(value, int)))
+        return int(self._value(name, default, "an integer of up to 48 bits", _is_integer))
 
     def real(self, name: str, default: float = _REQUIRED) -> float:
         return float(self._value(name, default, "a number", lambda value: isinstance(value, int | float)))
@@ -74,7 +78,7 @@ class Node:
             return list(value) if isinstance(value, list | tuple) else [value]
 
         def is_valid(value: Any) -> bool:
-            return all(isinstance(each, int | None) for each in listed(value))
+            return all(each is None or _is_integer(each) for each in listed(value))
 
         return listed(self._value(name, default, "a tuple of integers", is_valid))
 

@@ -117,6 +117,7 @@ def test_an_attention_block():
         assert_matches(model, [tokens], block(tokens))
 
 
+@pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
 def test_recurrent_layers():
     steps = keras.Input((None, 3), name="steps")
     sequence, _, memory = layers.LSTM(4, return_sequences=True, return_state=True)(layers.Masking()(steps))

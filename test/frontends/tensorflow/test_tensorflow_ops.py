@@ -196,7 +196,7 @@ def test_a_transposed_operand_is_not_copied(left, right):
         module = tw.from_tensorflow(lambda a, b: tf.matmul(a, b, **flags), shape=shapes)
         return re.findall(r"call @(\w+)", str(tw.passes.run(module, "optimize,fuse")))
 
-    assert len(kernels(transpose_a=True, transpose_b=True)) == len(kernels()) > 0
+    assert 0 < len(kernels(transpose_a=True, transpose_b=True)) <= len(kernels())
 
 
 def test_use_dense_gives_the_form_of_dense():

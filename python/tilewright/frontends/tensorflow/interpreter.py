@@ -75,17 +75,17 @@ class Scope:
         expect(len(path) < 3 and all(map(str.isdecimal, path[-1:])), f'"{reference}" names no tensor')
         position = int(path[-1]) if path else 0
         if len(path) == 2 and name in self._nodes:
-            position += self._offset(self._nodes[name], path[0])
+            position += self._offset(self._nodes[name], path[0], len(results))
         if position < len(results):
             return results[position]
         place = node_location(self._model.source, name)
         return Absent(lambda: error_at(place, f"its output {position} doesn't exist or is not supported"))
 
-    def _offset(self, node: Any, output: str) -> int:
+    def _offset(self, node: Any, output: str, given: int) -> int:
         function = self._model.functions.get(node.op)
         declared = function.signature if function else attributes.definition(node.op)
         if declared is None:
-            expect(len(self._results[node.name]) == 1, f"load the library that defines {node.op} first")  # type: ignore[arg-type]
+            expect(given == 1, f"load the library that defines {node.op} first")
             return 0
         counts = attributes.counts(node, declared.output_arg)
         expect(output in counts, f'{node.op} has no output "{output}"')

@@ -71,7 +71,9 @@ def build(name, threads, paths):
         config = transformers.AutoConfig.from_pretrained(weights)
         config.use_cache = False
         model = getattr(transformers, kind).from_pretrained(weights, config=config).float()
-    program = torch.export.export(model.eval(), (), {key: torch.from_numpy(x) for key, x in inputs.items()})
+    # PyTorch's ONNX exporter fails on T5's attention if the position bias needs a gradient.
+    model.eval().requires_grad_(False)
+    program = torch.export.export(model, (), {key: torch.from_numpy(x) for key, x in inputs.items()})
     tw.compile(tw.from_torch(program), threads=threads).save(paths[0])
     with tempfile.TemporaryDirectory() as folder:
         torch.onnx.export(program, f=(path := Path(folder, "model.onnx")), verbose=False)

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from tilewright.dialects.attributes import Int
-from tilewright.dialects.graph.declare import Kind, declare, expect, expect_axes
+from tilewright.dialects.graph.declare import Kind, declare, expect, expect_axes, require_at_most
 from tilewright.dialects.graph.movement import with_axis
+from tilewright.dialects.graph.updates import for_each
 from tilewright.dialects.loop.explicit import Destination, Explicit, serial, when
 from tilewright.dialects.loop.scalar import Scalar, apply, as_index, select
 from tilewright.dialects.loop.tensors import Index, Tensor, compute
@@ -77,6 +78,38 @@ def sort(x: Tensor, *, axis: Int) -> Tensor:
     """Ascending, with NaN last."""
     order = _order(x, axis)
     return compute(x.shape, lambda *i: x[with_axis(i, axis, as_index(order[i], x.shape[axis]))], "sort")
+
+
+@declare(Kind.ANCHOR)
+def top_positions(x: Tensor, *, axis: Int, count: Int, largest: Int) -> Tensor:
+    """Where the `count` smallest or largest are, best first. Of equal values the first wins. NaN is largest.
+
+    They are kept in order as the axis goes by, which beats a sort while they are few.
+    """
+    expect_axes(x, axis)
+    require_at_most(1, count, "top_positions needs a positive count")
+    require_at_most(count, x.shape[axis], f"can't take {count} elements from an axis of size {x.shape[axis]}")
+
+    def fill(out: Destination) -> None:
+        def search(row: Shape) -> None:
+            def at(k: Index) -> list[Index]:
+                return [*row[:axis], k, *row[axis:]]
+
+            def beats(new: Scalar, old: Scalar) -> Scalar:
+                return _precedes(*(x[at(k)] for k in ((old, new) if largest else (new, old))))
+
+            out[at(count - 1)] = 0
+            for new in serial(x.shape[axis], name="new"):
+                with when((new < count) | beats(new, out[at(count - 1)])):
+                    out[at(end := apply("min", new, count - 1))] = new
+                    for step in serial(end, name="step"):
+                        old = out[at(end - step - 1)]
+                        with when(beats(new, old)):
+                            out[at(end - step)], out[at(end - step - 1)] = old, new
+
+        for_each((*x.shape[:axis], *x.shape[axis + 1 :]), search)
+
+    return Explicit(TensorType(with_axis(x.shape, axis, count), "int64"), fill, "top")
 
 
 @declare(Kind.REDUCTION)

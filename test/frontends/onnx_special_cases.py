@@ -203,6 +203,7 @@ TIED = integers("n", "m", high=-6)
 SEARCHES = [
     op("TopK", TIED, [3], outputs=2),
     op("TopK", floats("m", 3), [2], outputs=2, axis=-2, largest=0),
+    op("TopK", integers(2, 300), [200], outputs=2),
     op("NonZero", bools("n", 2, "m")),
     op("NonZero", floats("n", low=0, high=0)),
     op("Compress", floats("n", "m"), bools("m"), axis=-1),

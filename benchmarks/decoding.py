@@ -4,8 +4,9 @@
     python benchmarks/decoding.py quality
 
 `speed` sets the bytes that a token reads against the measured memory bandwidth. Each round measures that and
-then decodes with each format, and a figure is the median of the rounds. `quality` gives each format's
-perplexity on a text, beside that of transformers in float32.
+then decodes with each format, and a figure is the median of the rounds. The bandwidth is the best of
+several reads: `share` compares a round's median token with it, and `at best` its fastest.
+`quality` gives each format's perplexity on a text, beside that of transformers in float32.
 """
 
 import argparse
@@ -34,13 +35,13 @@ def compiled(module, form, threads=None):
 
 
 def token_seconds(model, config, prompt, count):
-    """The time of the prompt, and the median time of the tokens after it."""
+    """The time of the prompt, and the median and the least time of the tokens after it."""
     ticks = [
         time.perf_counter(),
         *(time.perf_counter() for _ in llama.greedy(model, config, prompt, count + 1)),
     ]
     first, *rest = np.diff(ticks)
-    return first, statistics.median(rest)
+    return first, statistics.median(rest), min(rest)
 
 
 def speed(folder, arguments):
@@ -52,7 +53,9 @@ def speed(folder, arguments):
     cached = 4 * config.layers * np.prod(config.cache_shape(len(prompt) + arguments.tokens // 2))
     module, forms = llama.build(config, weights), list(dict.fromkeys(["float32", *arguments.formats]))
     print(f"{arguments.tokens} tokens after a prompt of {len(prompt)}")
-    print("threads  weights    MB a token  tokens/s  GB/s  measured  share  speed-up  prompt tokens/s")
+    print(
+        "threads  weights    MB a token  tokens/s  GB/s  measured  share  at best  speed-up  prompt tokens/s"
+    )
     for threads in arguments.threads:
         models, rounds = {form: compiled(module, form, threads) for form in forms}, []
         for _ in range(arguments.rounds):
@@ -63,14 +66,13 @@ def speed(folder, arguments):
             rounds[-1]["bandwidth"] = bandwidth
         bandwidths, plain = (np.array([each[key] for each in rounds]) for key in ("bandwidth", "float32"))
         for form in forms:
-            (first, later), size = (
-                np.array([each[form] for each in rounds]).T,
-                numbers * BITS[form] / 8 + cached,
-            )
+            first, later, least = np.array([each[form] for each in rounds]).T
+            size = numbers * BITS[form] / 8 + cached
             print(
                 f"{threads:7}  {form:9} {size / 1e6:11.0f} {np.median(1 / later):9.1f}"
                 f" {np.median(size / later) / 1e9:5.1f} {np.median(bandwidths) / 1e9:9.1f}"
-                f" {np.median(size / later / bandwidths):6.0%} {np.median(plain[:, 1] / later):8.2f}x"
+                f" {np.median(size / later / bandwidths):6.0%} {np.median(size / least / bandwidths):8.0%}"
+                f" {np.median(plain[:, 1] / later):8.2f}x"
                 f" {np.median(len(prompt) / first):16.0f}",
                 flush=True,
             )

@@ -10,7 +10,7 @@ from tilewright import symbolic as sym
 from tilewright.backend.evaluate import depends_on_sizes, evaluate_constants
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.contraction import matmul, matmul_packed, pack
-from tilewright.dialects.graph.elementwise import cast
+from tilewright.dialects.graph.elementwise import cast, multiply
 from tilewright.dialects.graph.indexing import take
 from tilewright.dialects.graph.movement import reshape, transpose
 from tilewright.dialects.graph.quantized import matmul_quantized, take_quantized
@@ -20,7 +20,7 @@ from tilewright.dialects.walk import body, operations, replace
 from tilewright.dialects.weights import Array
 from tilewright.errors import Error
 from tilewright.passes.graph.dce import eliminate_dead_code
-from tilewright.passes.graph.quantize import GROUP_SIZES, LARGEST, quantize
+from tilewright.passes.graph.quantize import GROUP_SIZES, LARGEST, Quantized, quantize
 from tilewright.passes.registry import register
 from tilewright.targets import Target
 from tilewright.targets.tiles import lanes, tile_columns
@@ -116,7 +116,7 @@ class _Compressor:
     def __init__(self, module: Module, target: Target, form: str):
         self._store, self._target, self._form = module.weights, target, form
         # A model's first and last layers often share their matrix.
-        self._quantized: dict[tuple[ir.Value, bool, int], tuple[Array, Array]] = {}
+        self._quantized: dict[tuple[ir.Value, bool, int], Quantized] = {}
 
     def compress(self, use: _Use, matrix: Array) -> None:
         if not self._suits(matrix):
@@ -143,9 +143,9 @@ class _Compressor:
             return take(constants.constant(table.astype(self._form), self._store), indices, axis=0)
         columns, depth = table.shape
         bits = _BITS[self._form] if depth >= _MIN_INT4_ROW else 8
-        return take_quantized(
-            *self._codes(use, table, bits), indices, bits=bits, depth=depth, columns=columns
-        )
+        codes, scales, factors = self._codes(use, table, bits)
+        rows = take_quantized(codes, scales, indices, bits=bits, depth=depth, columns=columns)
+        return multiply(rows, factors)
 
     def _product(self, use: _Use, matrix: Array, a: ir.Value) -> ir.Value:
         (*batch, depth), columns = type_of(a).shape, len(matrix)
@@ -156,7 +156,8 @@ class _Compressor:
             y = matmul_packed(a, pack(_swapped(narrow), width=width), columns=columns)
         else:
             bits = _BITS[self._form]
-            y = matmul_quantized(a, *self._codes(use, matrix, bits), bits=bits, columns=columns)
+            codes, scales, factors = self._codes(use, matrix, bits)
+            y = matmul_quantized(multiply(a, factors), codes, scales, bits=bits, columns=columns)
         return reshape(y, shape=(*batch, columns))
 
     def _codes(self, use: _Use, matrix: Array, bits: int) -> list[ir.Value]:

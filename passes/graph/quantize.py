@@ -1,5 +1,7 @@
 """Chooses the codes, scales and offsets of `dialects/graph/quantized.py` for a matrix."""
 
+from typing import NamedTuple
+
 import numpy as np
 from ml_dtypes import bfloat16
 
@@ -9,13 +11,22 @@ from tilewright.dialects.weights import Array
 # By the bits of a code: how many numbers share a scale, and how often the scale is fitted again.
 GROUP_SIZES, _REFITS = {4: 32, 8: 64}, {4: 3, 8: 0}
 # Sums of larger numbers could overflow.
-LARGEST = 1e30
+LARGEST, _LEAST_FACTOR = 1e30, 2**-10
 # So many numbers at a time stay in cache.
 _CHUNK = 1 << 16
 
 
-def quantize(columns: Array, bits: int, width: int) -> tuple[Array, Array]:
-    """The codes and the scales, in panels of this width, of the matrix whose columns these rows are."""
+class Quantized(NamedTuple):
+    """Row k of the matrix is `factors[k]` times that of the one that the codes and scales hold."""
+
+    codes: Array
+    scales: Array
+    factors: Array
+
+
+def quantize(columns: Array, bits: int, width: int) -> Quantized:
+    """In panels of this width. Each row of the array is a column of the matrix."""
+    factors = _row_factors(columns)
     (count, depth), size = columns.shape, GROUP_SIZES[bits]
     panels, groups, words = -(-count // width), -(-depth // size), size * bits // WORD_BITS
     codes, scales = (
@@ -24,7 +35,7 @@ def quantize(columns: Array, bits: int, width: int) -> tuple[Array, Array]:
     )
     shifts, step = np.arange(0, WORD_BITS, bits, "int32")[:, None], -(-_CHUNK // (width * depth))
     for first in range(0, panels, step):
-        part = columns[first * width : (first + step) * width].astype("float32")
+        part = columns[first * width : (first + step) * width].astype("float32") / factors
         # Repeating the edge leaves a last group's range as it is.
         part = np.pad(part, [(0, -len(part) % width), (0, -depth % size)], "edge")
         part = np.ascontiguousarray(part.reshape(-1, width, groups, size).transpose(0, 2, 3, 1))
@@ -32,7 +43,23 @@ def quantize(columns: Array, bits: int, width: int) -> tuple[Array, Array]:
         fields = found.astype("int32").reshape(len(part), groups, words, -1, width) << shifts
         codes[first : first + step] = np.bitwise_or.reduce(fields, axis=3)
         scales[first : first + step] = np.concatenate([scale, offset], axis=2)
-    return codes, scales
+    return Quantized(codes, scales, factors)
+
+
+def _row_factors(columns: Array) -> Array:
+    """Dividing by these lifts the matrix's faint rows to the size of its median one.
+
+    Training gives small weights to large inputs, so an error of a group's usual size hurts most there.
+    """
+    power, step = np.zeros(columns.shape[1]), -(-_CHUNK // columns.shape[1])
+    for first in range(0, len(columns), step):
+        part = np.abs(columns[first : first + step], dtype="float32")
+        size = part.mean(1, keepdims=True)
+        part /= np.where(size > 0, size, 1)
+        power += np.einsum("jk,jk->k", part, part)
+    usual = np.median(power)
+    factors = np.sqrt(power / usual) if usual > 0 else np.ones_like(power)
+    return factors.clip(_LEAST_FACTOR, 1).astype("float32")
 
 
 def _fit(x: Array, top: int, refits: int) -> tuple[Array, Array, Array]:

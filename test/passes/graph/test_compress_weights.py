@@ -27,12 +27,12 @@ def stored_bytes(module, form):
     return sum(array.nbytes for array in compressed.weights.values())
 
 
-def widened(codes, scales, bits):
-    """The rows that `quantize` was given, with its padding, by the layout that the ops document."""
+def widened(codes, scales, factors, bits):
+    """The rows that `quantize` was given, and its padding, by the layout that the ops document."""
     fields = codes.view("uint32")[:, :, :, None] >> np.arange(0, 32, bits)[:, None] & (1 << bits) - 1
     fields = fields.reshape(*codes.shape[:2], -1, codes.shape[3])
     numbers = fields * scales[:, :, :1].astype("float64") + scales[:, :, 1:].astype("float64")
-    return numbers.transpose(0, 3, 1, 2).reshape(len(codes) * codes.shape[3], -1)
+    return numbers.transpose(0, 3, 1, 2).reshape(len(codes) * codes.shape[3], -1)[:, : len(factors)] * factors
 
 
 @pytest.mark.parametrize("form", LIMITS)
@@ -40,7 +40,7 @@ def test_a_product_is_exact_for_the_weights_as_stored(form):
     weight, bias = normal(75, 100), normal(75)
     module = module_of(lambda bb, x: graph.relu(graph.dense(x, weight) + bias), x=Tensor(("n", 100)))
     if form.startswith("int"):
-        stored = widened(*quantize(weight, int(form[3:]), 16), int(form[3:]))[:75, :100]
+        stored = widened(*quantize(weight, int(form[3:]), 16), int(form[3:]))[:75]
     else:
         stored = weight.astype(form).astype("float64")
     assert 0 < relative_error(stored, weight) < LIMITS[form][0]
@@ -99,7 +99,8 @@ def test_embeddings(form, depth, precision):
 def test_only_the_narrow_weights_are_kept(form):
     weight = normal(256, 256)
     module = module_of(lambda bb, x: x @ weight, x=Tensor(("n", 256)))
-    assert stored_bytes(module, form) * 8 == weight.size * LIMITS[form][1]
+    factors = 256 * 32 if form.startswith("int") else 0
+    assert stored_bytes(module, form) * 8 == weight.size * LIMITS[form][1] + factors
 
 
 def test_a_table_that_is_also_the_last_layer_is_stored_once():
@@ -107,7 +108,7 @@ def test_a_table_that_is_also_the_last_layer_is_stored_once():
     module = module_of(
         lambda bb, i: graph.dense(graph.take(table, i, axis=0), table), i=Tensor((2,), "int64")
     )
-    assert stored_bytes(module, "int4") * 8 == table.size * 5
+    assert stored_bytes(module, "int4") * 8 == table.size * 5 + 256 * 32
 
 
 def with_first(array, value):
@@ -140,11 +141,22 @@ def test_quantizing_follows_the_numbers_wherever_they_lie(bits):
     limit = LIMITS[f"int{bits}"][0] * 1.1
     for factor in 1e-30, 1e-7, 1e28:
         assert relative_error(widened(*quantize(x * factor, bits, 8), bits), x * factor) < limit
-    x[0], x[1], x[2, :64] = 0, -3, 1e4
+    for value in 0, -3:
+        np.testing.assert_array_equal(widened(*quantize(np.full_like(x, value), bits, 8), bits), value)
+    x[0], x[1, 0] = 0, 1e4
     found = widened(*quantize(x, bits, 8), bits)
-    np.testing.assert_array_equal(found[:2], x[:2])
-    np.testing.assert_allclose(found[2, :64], 1e4, rtol=2**-8)
-    assert relative_error(found[2:, 64:], x[2:, 64:]) < limit
+    assert not found[0].any()
+    assert relative_error(found[2:], x[2:]) < limit
+    assert relative_error(found[1, 64:], x[1, 64:]) < limit * 1.2
+
+
+def test_faint_rows_are_as_accurate_as_the_others():
+    x = normal(512, 64)
+    x[:, 5] /= 100
+    x[:, 6] = 0
+    found = widened(*quantize(x, 4, 8), 4)
+    assert relative_error(found[:, 5], x[:, 5]) < LIMITS["int4"][0] * 1.1
+    assert np.abs(found[:, 6]).max() < 1e-3
 
 
 @pytest.mark.parametrize("form", ["int3", "", 4, np.float16, "int4}"])

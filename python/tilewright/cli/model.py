@@ -70,6 +70,7 @@ def _import(
     source, head = (demo_network().SerializeToString(), b"") if path is None else _read(path)
     if formats.is_graph_def(head) or (isinstance(source, Path) and formats.kind_of(source)):
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Its errors come back as exceptions.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Only to be spared its notice.
         return from_tensorflow(source, shape=dict(hints.shapes), dims=dims), None, {}
     if is_checkpoint(head):
         shapes = {key: array.shape for key, array in hints.arrays.items()} | dict(hints.shapes)

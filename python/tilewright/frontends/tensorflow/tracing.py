@@ -57,7 +57,7 @@ def _from_keras(model: Any, request: Request) -> Source:
 
         return _traced(call, inputs, request.outputs, model)
 
-    structure = getattr(model, "_inputs_struct", model.inputs)
+    structure = getattr(model, "_inputs_struct", model.inputs[0] if len(model.inputs) == 1 else model.inputs)
     tensors = tf.nest.flatten(structure)
     names = list(sorted(structure) if isinstance(structure, dict) else (x.name for x in tensors))
     names = names if len(names) == len(tensors) else [x.name for x in tensors]

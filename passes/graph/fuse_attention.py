@@ -64,8 +64,8 @@ def _attention(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
         scores, before = _rebuilt(step, operands), step.result
     values, group = _ungrouped(tiles.with_rank(values))
     tiled = attention_values(scores, values, group=group, nan_to_zero=int(nan_to_zero))
-    *batch, count_of_tiles, _, depth = type_of(tiled).shape
-    padded = reshape(tiled, shape=(*batch, count_of_tiles * tiles.width, depth))
+    *batch, count_of_tiles, per_tile, depth = type_of(tiled).shape
+    padded = reshape(tiled, shape=(*batch, count_of_tiles * per_tile, depth))
     return strided_slice(padded, starts=[0] * result.rank, sizes=result.shape, steps=[1] * result.rank)
 
 

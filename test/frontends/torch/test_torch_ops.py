@@ -7,6 +7,7 @@ import torch
 from torch.export import Dim
 
 from support.torch_cases import check, normal
+from tilewright.frontends.torch.decompositions import adjusted
 from tilewright.frontends.torch.ops import CONVERTERS
 
 EDGES = torch.tensor([-math.inf, -7.5, -2.5, -1, -0.3, -0.0, 1e-7, 0.5, 1, 1.5, 8, 100, math.inf, math.nan])
@@ -56,6 +57,18 @@ def test_every_converter_is_for_an_op_that_exists():
         space, op, *overload = name.split(".")
         found = getattr(getattr(torch.ops, space), op)
         assert all(each in found.overloads() for each in overload), name
+
+
+def test_core_aten_is_covered():
+    names = [
+        name[6:].partition(".") for name in torch._C._dispatch_get_all_op_names() if name[:6] == "aten::"
+    ]
+    ops = [getattr(getattr(torch.ops.aten, op), overload or "default") for op, _, overload in names]
+    decomposed = set(adjusted(torch.export.default_decompositions(), CONVERTERS).keys())
+    # Those that ask for a size or a stride are answered from the traced types.
+    core = [op for op in ops if torch.Tag.core in op.tags and not op.__name__.startswith("sym_")]
+    missing = {op.__name__ for op in core if str(op) not in CONVERTERS and op not in decomposed}
+    assert missing == {"_fft_c2r.default", "_fft_r2c.default", "atan2.out", "resize_.default"}
 
 
 @both(
@@ -157,7 +170,7 @@ def test_reductions(cases):
         k[1].bincount(v[:3], 5), torch.tril_indices(3, 4, -1), torch.triu_indices(2, 3)
         x.narrow_copy(-1, -3, 2)
         F.bilinear(m[:, :4], m, x, v[:3]), s.nonzero(), x[b], x.masked_select(x > 1), x.topk(2), b.nonzero()
-        """
+        """,
     ],
 )
 def test_movement_and_indexing(cases):

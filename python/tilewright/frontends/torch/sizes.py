@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-import sympy
+import sympy  # type: ignore[import-untyped]
 import torch
 
 from tilewright import symbolic as sym
@@ -128,7 +128,7 @@ class Symbols:
         if expr.is_Symbol and isinstance(meaning := self._meaning(expr), Value):
             return meaning
         if _is_whole(expr):
-            return self._size(expr)
+            return self.size(expr)
         return float(expr) if expr.is_number else self._float(expr)
 
     def _meaning(self, symbol: Any) -> Dim | Value:

@@ -75,7 +75,7 @@ def _pad(mode: str) -> Converter:
         if mode == "constant":
             return padded(x, before, after, mode, as_value(fill, x.dtype))
         # What a negative amount crops can still be repeated on the other side.
-        grown = padded(x, *([sym.maximum(n, 0) for n in side] for side in (before, after)), mode)
+        grown = padded(x, [sym.maximum(n, 0) for n in before], [sym.maximum(n, 0) for n in after], mode)
         cuts = zip(before, node.shape, strict=True)
         return sliced(grown, {axis: (sym.maximum(-n, 0), size, 1) for axis, (n, size) in enumerate(cuts)})
 

@@ -86,12 +86,17 @@ def _batch_norm(
     return [y, mean, _inverse_deviation(variance, epsilon), *updated]
 
 
+def _with_arguments(place: int, *missing: Any) -> Converter:
+    """A batch norm whose schema leaves some arguments out."""
+    return lambda *given: _batch_norm(*given[:place], *missing, *given[place:])
+
+
 CONVERTERS: dict[str, Converter] = {
     "_softmax": _softmax(reduction.softmax),
     "_log_softmax": _softmax(reduction.log_softmax),
     "native_layer_norm": _layer_norm,
     "native_group_norm": _group_norm,
     "_native_batch_norm_legit_functional": _batch_norm,
-    "_native_batch_norm_legit_no_training": lambda *given: _batch_norm(*given[:6], False, *given[6:]),
-    "_native_batch_norm_legit.no_stats": lambda *given: _batch_norm(*given[:4], None, None, *given[4:]),
+    "_native_batch_norm_legit_no_training": _with_arguments(6, False),
+    "_native_batch_norm_legit.no_stats": _with_arguments(4, None, None),
 }

@@ -77,7 +77,7 @@ def norm(x: Value, order: float, axes: Sequence[int]) -> Value:
 
 
 def _vector_norm(node: Node, x: Value, order: float, dims: Dims, keepdim: bool) -> Value:
-    return norm(*promoted(node.dtype, x), order, reduced_axes(x, dims)).reshape(node.shape)
+    return norm(promoted(node.dtype, x)[0], order, reduced_axes(x, dims)).reshape(node.shape)
 
 
 def _distances(node: Node, a: Value, b: Value, order: float, _: int | None) -> Value:
@@ -107,7 +107,7 @@ def _with_position(value: GraphOp, position: GraphOp) -> Converter:
 
 def _running(combine: str) -> Converter:
     def convert(node: Node, x: Value, dim: int) -> Value:
-        wide, axis = with_axis(*promoted(node.dtype, x), dim)
+        wide, axis = with_axis(promoted(node.dtype, x)[0], dim)
         if combine == "add":
             return apply(reduction.cumsum, wide, axis=axis).reshape(x.shape)
         return apply(updates.cumulative, wide, axis=axis, combine=combine).reshape(x.shape)
@@ -118,7 +118,7 @@ def _running(combine: str) -> Converter:
 def _running_extreme(combine: str) -> Converter:
     def convert(node: Node, x: Value, dim: int) -> list[Value]:
         (wide, axis), (best, _) = (
-            with_axis(*promoted(x.dtype, x), dim),
+            with_axis(promoted(x.dtype, x)[0], dim),
             with_axis(_running(combine)(node, x, dim), 0),
         )
         is_best = (

@@ -1,6 +1,7 @@
 """Ops that give a tensor with some elements replaced. Updates in place become these."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -178,7 +179,7 @@ CONVERTERS: dict[str, Converter] = {
     "slice_scatter": _slice_scatter,
     "select_scatter": _select_scatter,
     "scatter.src|value|reduce|value_reduce": _scatter,
-    "scatter_add": lambda node, *arguments: _scatter(node, *arguments, reduce="add"),
+    "scatter_add": partial(_scatter, reduce="add"),
     "scatter_reduce.two": _scatter_reduce,
     "index_reduce": _index_reduce,
     "index_put": _index_put,

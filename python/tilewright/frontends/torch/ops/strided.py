@@ -25,7 +25,8 @@ def _places(sizes: Sequence[Dim], strides: Sequence[Dim], offset: Dim) -> Value:
 
 def _memory(node: Node, x: Value, example: torch.Tensor) -> Value:
     """The elements in the order that PyTorch would store them in."""
-    order, expected = memory_order(example), 1
+    order = memory_order(example)
+    expected: Dim = 1
     problem = "strides can't address a tensor that has gaps or repeats in memory: call .contiguous() first"
     expect(node.symbols.knows(*example.stride()), problem)
     for axis in reversed(order):

@@ -131,12 +131,14 @@ class _Compressor:
         replace(use.op, reshape(_converted(value, result.dtype), shape=result.shape))
 
     def _suits(self, matrix: Array) -> bool:
-        """Whether the format saves bytes, and can hold every number. Masks have infinities, for one."""
+        """Whether the format saves bytes, and has the range. A mask's infinities are outside any."""
         if self._form in _BITS:
-            saves, largest = matrix.shape[1] >= GROUP_SIZES[_BITS[self._form]], LARGEST
+            saves, least, most = matrix.shape[1] >= GROUP_SIZES[_BITS[self._form]], 1 / LARGEST, LARGEST
         else:
-            saves, largest = matrix.dtype == "float32", float(ml_dtypes.finfo(self._form).max)
-        return saves and -largest <= float(matrix.min()) and float(matrix.max()) <= largest
+            # The usual number is a few times smaller than the largest, and should not be subnormal.
+            limits = ml_dtypes.finfo(self._form)
+            saves, least, most = matrix.dtype == "float32", 4 * float(limits.tiny), float(limits.max)
+        return saves and least <= max(float(matrix.max()), -float(matrix.min())) <= most
 
     def _take(self, use: _Use, table: Array, indices: ir.Value) -> ir.Value:
         if self._form in HALVES:

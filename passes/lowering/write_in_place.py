@@ -20,7 +20,7 @@ from tilewright.value_types import sizes_of
 
 def keep_old_contents(function: ir.Operation) -> None:
     """Give readers a copy wherever one of them runs after the write. Fusion may have moved it there."""
-    position = {op: index for index, op in enumerate(operations(body(function)))}
+    position = _positions(function)
     for op in nested(function, in_place.WRITE):
         old = op.operands[0]
         source = producer(old)
@@ -34,6 +34,11 @@ def keep_old_contents(function: ir.Operation) -> None:
         for reader, number in readers:
             reader.operands[number] = copy
         op.operands[0] = old
+        position = _positions(function)  # An op's hash changes with its operands.
+
+
+def _positions(function: ir.Operation) -> dict[ir.Operation, int]:
+    return {op: index for index, op in enumerate(operations(body(function)))}
 
 
 def _is_done_by(old: ir.Value, write: ir.Operation, position: dict[ir.Operation, int]) -> bool:

@@ -135,6 +135,16 @@ def test_old_contents_stay_readable():
     assert x.tolist() == [4, 0, 2, 1]
 
 
+def test_two_inputs_can_be_swapped():
+    def code(bb, a, b):
+        backwards = bb.emit(b[::-1])
+        return graph.write(a, backwards, (0,)) + graph.write(b, a, (0,))
+
+    a, b = np.array([1, 2], "float32"), np.array([30, 40], "float32")
+    assert compiled(code, a=Tensor((2,)), b=Tensor((2,)))(a, b).tolist() == [41, 32]
+    assert (a.tolist(), b.tolist()) == ([40, 30], [1, 2])
+
+
 def test_a_closure_keeps_what_its_call_wrote():
     def code(bb, x):
         written = bb.emit(graph.write(x, x + 1, (0,)))

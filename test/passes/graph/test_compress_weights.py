@@ -126,6 +126,8 @@ def with_first(array, value):
         (normal(64, 64).astype("int32"), "int8"),
         (normal(64, 64).astype(ml_dtypes.bfloat16), "float16"),
         (with_first(normal(64, 64), 1e5), "float16"),
+        (normal(64, 64) * 1e-6, "float16"),
+        (normal(64, 64) * 1e-39, "int8"),
         (with_first(normal(64, 64), -np.inf), "int8"),
         (with_first(normal(64, 64), np.nan), "int4"),
     ],

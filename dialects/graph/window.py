@@ -29,6 +29,9 @@ from tilewright.dialects.loop.tensors import (
 from tilewright.symbolic import Dim, Expr, Shape, format_shape
 from tilewright.tensor_type import NUMBERS
 
+# A smaller window keeps its constant size, so that it can be unrolled.
+_LARGE_WINDOW = 16
+
 
 @dataclass
 class _Window:
@@ -61,7 +64,20 @@ class _Window:
                 require_at_most(span, before + extent + after, problem)
             positions.append(sym.floordiv(before + extent + after - span, stride) + 1)
         self.positions: Shape = tuple(positions)
-        self.offsets: Shape = tuple(0 if size == 1 else reduce_axis(size) for size in self.sizes)
+        self._set_offsets(self.sizes)
+
+    def skip_trailing_padding(self) -> None:
+        """Leave out the offsets that are past the end at every position. A global pool may be written as a
+        window of a thousand on an image of seven."""
+        reaches = zip(self.before, self.extents, self.dilations, strict=True)
+        sizes = [
+            size if sym.prove_less(size, _LARGE_WINDOW) else sym.minimum(size, sym.maximum(reach, 1))
+            for size, reach in zip(self.sizes, (sym.ceildiv(a + n, d) for a, n, d in reaches), strict=True)
+        ]
+        self._set_offsets(sizes)
+
+    def _set_offsets(self, sizes: Sequence[Dim]) -> None:
+        self.offsets: Shape = tuple(0 if size == 1 else reduce_axis(size) for size in sizes)
         self.axes: list[Expr] = [offset for offset in self.offsets if isinstance(offset, Expr)]
 
     def source(self, position: Shape) -> Shape:
@@ -147,6 +163,8 @@ def conv_depthwise(
 
 
 def _pool(x: Tensor, window: _Window, reducer: Reducer, fill: Scalar) -> Tensor:
+    window.skip_trailing_padding()
+
     def element(*i: Dim) -> Reduction | Scalar:
         return reducer(_read_axis_by_axis(x, window.source(i), fill), window.axes)
 

@@ -177,3 +177,15 @@ def test_a_symbolic_image_needs_no_scratch():
     exe = tw.compile(conv_module(x, w, (2, 9, 14), **attributes))
     assert_matches(exe(x), exact_conv(x, w, **attributes))
     assert not any(re.search("@malloc|@aligned_alloc", text) for text in exe.source("llvm"))
+
+
+@pytest.mark.parametrize("symbolic", [(), (7,)])
+@pytest.mark.parametrize("name", ["window_max", "window_sum"])
+def test_a_pool_skips_the_offsets_that_are_always_padding(name, symbolic):
+    x, steps = random(1, 7, 24), {"strides": (1, 3, 1), "dilations": (1, 2, 1), "before": (0, 2, 0)}
+
+    def pool(module, size):
+        return partial(getattr(module, name), window=(1, size, 1), after=(0, 2 * size - 3, 0), **steps)
+
+    # In full, the larger window would take hours.
+    check(pool(window, 10**12), pool(oracles, 20), x, symbolic=symbolic)

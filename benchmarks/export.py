@@ -5,6 +5,9 @@ import sys
 import torch
 import transformers
 
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
 
 class Logits(torch.nn.Module):
     def __init__(self, model, **options):

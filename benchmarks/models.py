@@ -144,12 +144,24 @@ def measure_rows(model, contenders, thread_counts, rounds):
     module = tw.from_onnx(model.path, dims=model.dims)
     for threads in thread_counts:
         executable = tw.compile(module, threads=threads)
-        runners = {name: run for name, load in contenders.items() if (run := load(model, threads))}
+        runners = load_all(contenders, model, threads)
         for case, inputs in model.cases.items():
             ours = functools.partial(executable, **inputs)
             others = {name: functools.partial(run, inputs) for name, run in runners.items()}
             difference = largest_difference(ours(), others[peers.REFERENCE]())
             yield Row(model.name, case, threads, side_by_side.compare_all(ours, others, rounds), difference)
+
+
+def load_all(contenders, model, threads):
+    runners = {}
+    for name, load in contenders.items():
+        try:
+            runners[name] = load(model, threads)
+        except RuntimeError as error:
+            raise tw.Error(
+                f"{model.name}: {name} can't load it, so there is no comparison: {error}"
+            ) from None
+    return {name: run for name, run in runners.items() if run is not None}
 
 
 def largest_difference(ours, theirs):

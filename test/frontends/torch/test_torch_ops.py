@@ -65,10 +65,11 @@ def test_core_aten_is_covered():
     ]
     ops = [getattr(getattr(torch.ops.aten, op), overload or "default") for op, _, overload in names]
     decomposed = set(adjusted(torch.export.default_decompositions(), CONVERTERS).keys())
-    # Those that ask for a size or a stride are answered from the traced types.
+    # Tracing replaces those that write in place, and answers those that ask for a size.
+    ops = [op for op in ops if not op._schema.is_mutable]
     core = [op for op in ops if torch.Tag.core in op.tags and not op.__name__.startswith("sym_")]
     missing = {op.__name__ for op in core if str(op) not in CONVERTERS and op not in decomposed}
-    assert missing == {"_fft_c2r.default", "_fft_r2c.default", "atan2.out", "resize_.default"}
+    assert missing == {"_fft_c2r.default", "_fft_r2c.default"}
 
 
 @both(

@@ -15,6 +15,8 @@ run: $(VENV)/.installed
 	@$(BIN)/tilewright run --check $${MODEL:+"$$MODEL"}
 
 test: $(VENV)/.installed-test
+	@# The tests start hundreds of processes, which may have been told not to keep bytecode.
+	@$(BIN)/python -m compileall -q python dialects passes
 	$(BIN)/lit --succinct --verbose test
 	$(BIN)/pytest -q -n 2
 

@@ -21,6 +21,7 @@ class LocatedError(Error):
 
 def node_location(source: str, node: str) -> ir.Location:
     """Where an imported op came from: the model's file, if it has one, and the node's name."""
+    node = node.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair.
     return ir.Location.name(node, ir.Location.file(source, 0, 0) if source else None)
 
 

@@ -6,7 +6,6 @@ The sizes of a tensor's dynamic dimensions are its encoding, in order:
 
 from functools import lru_cache
 
-import ml_dtypes  # noqa: F401 - so that numpy knows its types by name everywhere in the compiler
 from mlir import ir
 
 from tilewright.dialects.attributes import DIMS

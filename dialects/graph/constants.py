@@ -12,7 +12,7 @@ from tilewright.dialects.diagnostics import error_at
 from tilewright.dialects.types import element_type, to_mlir, type_of
 from tilewright.dialects.walk import create, nested, producer
 from tilewright.dialects.weights import Array
-from tilewright.tensor_type import DTYPES, TensorType
+from tilewright.tensor_type import DTYPES, TensorType, check_dtype
 
 SIGNATURES = (
     OpSignature("constant", attributes={"value": ELEMENTS}),
@@ -48,7 +48,7 @@ def literal(array: Array) -> ir.Value:
 
 
 def scalar(value: float, dtype: str) -> ir.Value:
-    return literal(np.array(value, dtype))
+    return literal(np.array(value, check_dtype(dtype)))
 
 
 def literal_value(value: ir.Value) -> Array | None:

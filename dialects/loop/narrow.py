@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilewright.dialects.loop.scalar import Scalar, apply, reinterpreted, select
@@ -14,6 +13,8 @@ _EXPONENT_ONLY = "float8_e8m0fnu"
 
 def limits_of(dtype: str) -> Any:
     """numpy's `iinfo` or `finfo`, for narrow types too."""
+    import ml_dtypes  # It takes half a second, which most compiles can do without.
+
     describe: Any = ml_dtypes.finfo if "float" in dtype else ml_dtypes.iinfo
     return describe(dtype)
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import ml_dtypes
 from mlir import ir
 
 from tilewright import symbolic as sym
@@ -136,6 +135,8 @@ class _Compressor:
             saves, least, most = matrix.shape[1] >= GROUP_SIZES[_BITS[self._form]], 1 / LARGEST, LARGEST
         else:
             # The usual number is a few times smaller than the largest, and should not be subnormal.
+            import ml_dtypes  # Slow to import, and every compile loads this file.
+
             limits = ml_dtypes.finfo(self._form)
             saves, least, most = matrix.dtype == "float32", 4 * float(limits.tiny), float(limits.max)
         return saves and least <= max(float(matrix.max()), -float(matrix.min())) <= most

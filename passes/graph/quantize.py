@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from ml_dtypes import bfloat16
 
 from tilewright.dialects.graph.quantized import WORD_BITS
 from tilewright.dialects.weights import Array
+from tilewright.tensor_type import check_dtype
 
 # By the bits of a code: how many numbers share a scale, and how often the scale is fitted again.
 GROUP_SIZES, _REFITS = {4: 32, 8: 64}, {4: 3, 8: 0}
@@ -31,7 +31,7 @@ def quantize(columns: Array, bits: int, width: int) -> Quantized:
     panels, groups, words = -(-count // width), -(-depth // size), size * bits // WORD_BITS
     codes, scales = (
         np.empty((panels, groups, words, width), "int32"),
-        np.empty((panels, groups, 2, width), bfloat16),
+        np.empty((panels, groups, 2, width), check_dtype("bfloat16")),
     )
     shifts, step = np.arange(0, WORD_BITS, bits, "int32")[:, None], -(-_CHUNK // (width * depth))
     for first in range(0, panels, step):
@@ -90,8 +90,8 @@ def _nearest(x: Array, scale: Array, offset: Array, top: int) -> Array:
 
 def _stored(x: Array, towards: float | None = None) -> Array:
     """The float32 that bfloat16 can hold: the nearest, or else the next in a direction."""
-    near = x.astype(bfloat16)
+    near = x.astype(check_dtype("bfloat16"))
     if towards is not None:
         falls_short = near < x if towards > 0 else near > x
-        near = np.where(falls_short, np.nextafter(near, bfloat16(towards)), near)
+        near = np.where(falls_short, np.nextafter(near, near.dtype.type(towards)), near)
     return near.astype("float32")

@@ -4,7 +4,6 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
-import ml_dtypes
 import numpy as np
 
 from tilewright import symbolic as sym
@@ -62,7 +61,7 @@ def expect_close(found: Array, expected: Array) -> None:
         wrong = found != expected
     else:
         wide = "float64" if found.dtype.name == "float64" else "float32"
-        rounding = 2 * float(ml_dtypes.finfo(found.dtype).eps)  # type: ignore[no-untyped-call]
+        rounding = 2 * float(np.nextafter(one := found.dtype.type(1), one + one) - one)
         tolerance = max(_TOLERANCE.get(found.dtype.name, _DEFAULT_TOLERANCE), rounding)
         a, b = found.astype(wide, copy=False), expected.astype(wide, copy=False)
         if np.array_equal(a, b):

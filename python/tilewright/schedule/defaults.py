@@ -63,7 +63,7 @@ def _schedule_bare_product(sch: Schedule, function: str, _: Model, block: Block,
     if tiling.tile_product(block, target) is None:
         return []
     copy = sch.cache_write(sch.get_block(block.name, function), 0, "local")
-    _, model, name = sch._block(copy)
+    model, name = sch._block(copy)[1:]
     maps = {
         key: axes
         for key, axes in tile_members(model, model.blocks[name]).items()

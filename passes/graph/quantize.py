@@ -33,7 +33,7 @@ def quantize(columns: Array, bits: int, width: int) -> Quantized:
         np.empty((panels, groups, words, width), "int32"),
         np.empty((panels, groups, 2, width), check_dtype("bfloat16")),
     )
-    shifts, step = np.arange(0, WORD_BITS, bits, "int32")[:, None], -(-_CHUNK // (width * depth))
+    shifts, step = np.arange(0, WORD_BITS, bits, dtype="int32")[:, None], -(-_CHUNK // (width * depth))
     for first in range(0, panels, step):
         part = columns[first * width : (first + step) * width].astype("float32") / factors
         # Repeating the edge leaves a last group's range as it is.

@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401 (it teaches numpy bfloat16, which most checkpoints are in)
 import numpy as np
+from safetensors.numpy import load_file
 
 import tilewright as tw
 from tilewright import graph
@@ -33,8 +35,6 @@ class Config:
 
 def load(folder: Path) -> tuple[Config, Weights]:
     """Read a checkpoint as transformers saves it."""
-    from safetensors.numpy import load_file
-
     given = json.loads((folder / "config.json").read_text("utf-8"))
     rope = given.get("rope_parameters") or given.get("rope_scaling") or {}
     found = (

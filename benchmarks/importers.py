@@ -17,6 +17,7 @@ import tilewright as tw
 from side_by_side import compare
 
 TOLERANCE = 1e-3
+LEAST_SPEED = 1 / 1.1
 
 
 def tokens(length):
@@ -85,7 +86,7 @@ def measure(name, folder, threads, rounds):
     if not all(path.exists() for path in paths):
         build(name, threads, paths)
     if not rounds:
-        return
+        return None
     inputs = MODELS[name][2].values()
     ways = [partial(tw.load(path, threads), *inputs) for path in paths]
     results = [result if isinstance(result := way(), tuple) else [result] for way in ways]
@@ -95,6 +96,7 @@ def measure(name, folder, threads, rounds):
     print(
         f"| {name} | {timing.ours * 1e3:.1f} | {timing.theirs * 1e3:.1f} | {timing.speed:.2f} |", flush=True
     )
+    return timing.speed
 
 
 def main():
@@ -113,8 +115,9 @@ def main():
     print("| model | from_torch, ms | from_onnx, ms | speed |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         (folder := options.keep or Path(scratch)).mkdir(parents=True, exist_ok=True)
-        for name in options.models or MODELS:
-            measure(name, folder, options.threads, options.rounds)
+        speeds = {n: measure(n, folder, options.threads, options.rounds) for n in options.models or MODELS}
+    if slow := [name for name, speed in speeds.items() if speed is not None and speed < LEAST_SPEED]:
+        raise SystemExit(f"missed: over 10% slower than by way of ONNX: {', '.join(slow)}")
 
 
 if __name__ == "__main__":

@@ -179,3 +179,18 @@ def test_a_training_step(calls, make):
     ours = copy.deepcopy(theirs)
     assert_same(step(ours, compiled(ours)), step(theirs, theirs), rtol=1e-4, atol=1e-5)
     assert len(calls) == 2
+
+
+def test_a_fused_optimizer_that_changes_a_few_rows(calls):
+    def losses(wrap):
+        torch.manual_seed(0)
+        call = wrap(model := nn.Embedding(1000, 8))
+        optimizer, found = torch.optim.Adam(model.parameters(), lr=0.1, fused=True), []
+        for _ in range(3):
+            optimizer.zero_grad()
+            (loss := call(torch.tensor([3, 5])).sum()).backward()
+            optimizer.step()
+            found.append(loss.item())
+        return found
+
+    assert losses(compiled) == pytest.approx(losses(lambda model: model), abs=1e-5)

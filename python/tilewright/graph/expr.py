@@ -22,7 +22,7 @@ from tilewright.errors import Error
 from tilewright.graph.types import checked_types
 from tilewright.symbolic import Dim, Shape, parse_dim
 from tilewright.symbolic import Expr as SymbolicSize
-from tilewright.tensor_type import TensorType
+from tilewright.tensor_type import STORED, TensorType, check_dtype
 from tilewright.value_types import ShapeType, TupleType, ValueType
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ class Var(Expr):
 def const(value: Any, dtype: str | None = None) -> Expr:
     """A constant. A Python float is a float32 and an int an int64, unless `dtype` says otherwise."""
     try:
-        array = np.array(value, dtype)
+        array = np.array(value, check_dtype(dtype) if dtype in STORED else dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise Error(f"can't make a constant of this {type(value).__name__}: {error}") from None
     if dtype is None and array.dtype == np.float64 and not isinstance(value, np.ndarray | np.generic):

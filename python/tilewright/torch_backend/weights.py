@@ -4,6 +4,7 @@ import weakref
 
 import numpy as np
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from tilewright.frontends.torch.tensors import as_array
 
@@ -22,14 +23,32 @@ class Watch:
             # One more than a round number, so that the samples of a matrix fall in different columns.
             elements = elements.reshape(-1)[:: elements.size // _SAMPLES + 1]
         self._samples, self._seen = elements, elements.tobytes()
+        self.address, self.was_stepped = weight.data_ptr(), False
+        _watches.add(self)
 
     @property
     def is_alive(self) -> bool:
         return self._weight() is not None
 
     def has_changed(self, weight: torch.Tensor) -> bool:
-        return _marks(weight) != self._marks or self._samples.tobytes() != self._seen
+        return self.was_stepped or _marks(weight) != self._marks or self._samples.tobytes() != self._seen
 
 
 def _marks(weight: torch.Tensor) -> tuple[int, int]:
     return weight.data_ptr(), 0 if weight.is_inference() else weight._version
+
+
+_watches = weakref.WeakSet[Watch]()
+
+
+def _after_step(optimizer: torch.optim.Optimizer, *_: object) -> None:
+    """A fused optimizer leaves no mark either, and may change just a few rows."""
+    if watches := list(_watches):
+        stepped = {
+            p.data_ptr() for group in optimizer.param_groups for p in group["params"] if p.grad is not None
+        }
+        for watch in watches:
+            watch.was_stepped |= watch.address in stepped
+
+
+register_optimizer_step_post_hook(_after_step)

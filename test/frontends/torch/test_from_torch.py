@@ -126,6 +126,11 @@ def test_a_pt2_file(tmp_path):
         8,
     )
 
+    damaged = bytearray(path.read_bytes())
+    damaged[damaged.index(model[0].weight.detach().numpy().tobytes())] ^= 1
+    with pytest.raises(tw.Error, match="the file is damaged"):
+        tw.from_torch(bytes(damaged))
+
     path.write_bytes(path.read_bytes()[:-100])
     torch.save(model.state_dict(), tmp_path / "weights.pt")
     problems = {"model.pt2": "cut short", "weights.pt": "torch.export.save", "absent.pt2": "No such file"}
@@ -194,3 +199,13 @@ def test_without_pytorch(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(tw.Error, match=r"^[^\n]*tilewright\[torch\]'$"):
         tw.from_torch("model.pt2")
+
+
+def test_a_least_size_of_two_that_the_user_gave_is_checked():
+    def branch(x):
+        return x * 2 if x.shape[0] > 1 else x + 100
+
+    compiled = tw.compile(tw.from_torch(branch, normal(4, 2), dynamic_shapes=[{0: Dim("n", min=2)}]))
+    assert_same(run(compiled, normal(2, 2)), branch(normal(2, 2)))
+    with pytest.raises(tw.Error, match="needs 2 <= n"):
+        compiled(normal(1, 2))

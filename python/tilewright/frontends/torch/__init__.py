@@ -38,10 +38,12 @@ def from_torch(
         raise Error("importing a PyTorch model needs PyTorch: pip install 'tilewright[torch]'")
     from tilewright.frontends.torch.custom import with_custom
     from tilewright.frontends.torch.exporting import decomposed, exported
+    from tilewright.frontends.torch.guards import asks_for_two
     from tilewright.frontends.torch.importer import import_graph
     from tilewright.frontends.torch.program import interface_of
 
     table = with_custom(converters)
     program = decomposed(exported(model, example_args, example_kwargs, dynamic_shapes), table)
     source = os.fsdecode(model) if isinstance(model, str | os.PathLike) else ""
-    return import_graph(program.graph_module, interface_of(program, dims), table, source)
+    interface = interface_of(program, dims, asks_for_two(dynamic_shapes))
+    return import_graph(program.graph_module, interface, table, source)

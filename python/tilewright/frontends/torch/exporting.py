@@ -5,6 +5,7 @@ import logging
 import os
 import warnings
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -65,10 +66,12 @@ def _load(model: str | os.PathLike[str] | bytes) -> ExportedProgram:
             expect(is_whole, f"{path}: this is not a .pt2 file, or it is cut short: {advice}")
             pickled = any(member.filename.endswith("/data.pkl") for member in members)
             expect(not pickled, f"{path}: this is from torch.save or TorchScript, not a .pt2 file: {advice}")
+            damaged = zipfile.ZipFile(file).testzip()  # PyTorch doesn't look at the checksums.
+            expect(damaged is None, f"{path}: the file is damaged: {damaged} has the wrong checksum")
             file.seek(0)
             with _reported(f"{path}: PyTorch can't load this file"), _silenced("torch.export"):
                 return torch.export.load(file)
-    except (OSError, zipfile.BadZipFile) as error:
+    except (EOFError, NotImplementedError, OSError, zipfile.BadZipFile, zlib.error) as error:
         raise Error(f"{path}: can't read the file: {getattr(error, 'strerror', None) or error}") from None
 
 

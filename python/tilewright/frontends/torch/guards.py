@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import sympy  # type: ignore[import-untyped]
+import sympy
 import torch
 from torch.utils import _pytree as pytree
 
@@ -53,11 +53,19 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 _ABOUT_LAYOUT = re.compile(r"\.(stride|storage_offset)\(\)|\._base\b")
 
 
-def assumptions(program: torch.export.ExportedProgram, examples: Sequence[Any]) -> Iterator[Any]:
+def asks_for_two(dynamic_shapes: Any) -> bool:
+    """Whether a least size of 2 is the user's own. A bare `Dim.AUTO` or `Dim.DYNAMIC` gets it unasked."""
+    least = [leaf.min for leaf in pytree.tree_leaves(dynamic_shapes) if hasattr(leaf, "min")]
+    return 2 in least and None not in least
+
+
+def assumptions(
+    program: torch.export.ExportedProgram, examples: Sequence[Any], needs_two: bool
+) -> Iterator[Any]:
     """Conditions on PyTorch's symbols. `examples` are the traced values of the user's inputs."""
     for size, limits in program.range_constraints.items():
         # Tracing takes every size to be 2 or more, but PyTorch lets the result run on 0 and 1.
-        if limits.lower.is_Integer and limits.lower > 2:
+        if limits.lower.is_Integer and limits.lower >= (2 if needs_two else 3):
             yield sympy.Le(limits.lower, size, evaluate=False)
         if limits.upper.is_Integer and limits.upper < MAX_BYTES:
             yield sympy.Le(size, limits.upper, evaluate=False)

@@ -15,7 +15,7 @@ from tilewright.frontends.torch.node import example_of
 from tilewright.frontends.torch.sizes import SYMBOLIC
 
 
-def interface_of(program: ExportedProgram, dims: Mapping[str, int] | None) -> Interface:
+def interface_of(program: ExportedProgram, dims: Mapping[str, int] | None, needs_two: bool) -> Interface:
     """A buffer that the model updates is one more input, since a compiled model has no state of its own."""
     signature, graph = program.graph_signature, program.graph
     results = list(zip(signature.output_specs, graph.output_node().args[0], strict=True))
@@ -51,7 +51,9 @@ def interface_of(program: ExportedProgram, dims: Mapping[str, int] | None) -> In
     for target, node in states.items():
         inputs[name := fresh_name(target, inputs)] = node
         written[name] = updated[target]
-    return Interface(inputs, constants, outputs, written, list(assumptions(program, examples)), dims)
+    return Interface(
+        inputs, constants, outputs, written, list(assumptions(program, examples, needs_two)), dims
+    )
 
 
 def _output_names(program: ExportedProgram) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-import sympy  # type: ignore[import-untyped]
+import sympy
 import torch
 
 from tilewright import symbolic as sym

@@ -132,7 +132,8 @@ class _Steps:
         across, loops[product.long] = sch.split(loops[product.long], [None, tile])
         sch.reorder(passes, across, streams, *self._tile(loops))
         sch.unroll(streams)
-        if isinstance(step := stride(product.sums, product.matrix, product.depth), int):
+        # With one row there is so little else in the loop that the hardware does better on its own.
+        if isinstance(step := stride(product.sums, product.matrix, product.depth), int) and product.rows > 1:
             sch.annotate(across, PREFETCH, count * step // tile)  # The same columns, in the next pass.
         self._mark(loops)
 
@@ -158,12 +159,15 @@ class _Steps:
             for loop in loops.values():
                 sch.unroll(loop)
             sch.vectorize(vector)
-            sch.annotate(depth, PREFETCH, self._steps_ahead(count))
+            if steps := self._steps_ahead(count):
+                sch.annotate(depth, PREFETCH, steps)
 
     def _steps_ahead(self, streams: int) -> int:
         """Along rows of the matrix. Short ones lie one after another, so reach into a later tile of them."""
         size = itemsize(self._product.matrix.type.dtype)
         tile = streams * estimate(self._product.sums.extents[-1]) * size
+        if tile > _STRIP_BYTES and self._product.rows == 1:
+            return 0
         ahead = _PREFETCH_BYTES // streams if tile > _STRIP_BYTES else -(-_PREFETCH_BYTES // tile) * tile
         return ahead // (self._lanes * size)
 

@@ -137,7 +137,7 @@ class _Compressor:
             # The usual number is a few times smaller than the largest, and should not be subnormal.
             import ml_dtypes  # Slow to import, and every compile loads this file.
 
-            limits = ml_dtypes.finfo(self._form)
+            limits = ml_dtypes.finfo(self._form)  # type: ignore[no-untyped-call]
             saves, least, most = matrix.dtype == "float32", 4 * float(limits.tiny), float(limits.max)
         return saves and least <= max(float(matrix.max()), -float(matrix.min())) <= most
 

@@ -8,7 +8,19 @@ import pytest
 from onnx import helper, numpy_helper
 
 import tilewright as tw
-from frontends.onnx_models import Input, assert_same, check, each, floats, integers, make_model, op, program
+from frontends.onnx_models import (
+    Input,
+    assert_same,
+    check,
+    each,
+    floats,
+    integers,
+    make_model,
+    op,
+    program,
+    reference,
+    weights,
+)
 from tilewright.tensor_type import NARROW
 
 END, START = 2**63 - 1, -(2**63)
@@ -31,6 +43,22 @@ def test_a_symbol_that_turns_out_to_be_one_or_zero_broadcasts():
 def test_the_first_row_of_any_number_broadcasts():
     case = program("", "t = Slice (x, zero, one)  y = Sub (x, t)", x=floats("n", 2), zero=[0], one=[1])
     check(case, {"n": 0}, {"n": 1}, {"n": 3})
+
+
+def test_a_batch_of_products_broadcasts():
+    case = program("", "t = MatMul (x, x)  y = Add (t, z)", x=floats("n", 2, 2), z=floats("m", 2, 2))
+    check(case, {"n": 1, "m": 3}, {"n": 3, "m": 1})
+
+
+def test_an_attention_mask_has_ends_or_also_starts_as_it_turns_out():
+    operands = floats(2, 4, 4), weights(4, 12), weights(12), integers("m", dtype="int32")
+    case = op("Attention", *operands, domain="com.microsoft", num_heads=2)
+    model, session = compiled(case), reference(case.model)
+    for mask in [3, 4], [3, 4, 1, 2]:
+        feeds = case.feeds({"m": 0}) | {"x3": np.int32(mask)}
+        assert_same(model(**feeds), session.run(None, feeds))
+    with pytest.raises(tw.Error, match="m = 3"):
+        model(**case.feeds({"m": 3}))
 
 
 def test_empty_tensors():

@@ -8,7 +8,7 @@ from tilewright.dialects.graph import contraction, ops
 from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.walk import producer
 from tilewright.frontends.arrays import positions, take
-from tilewright.frontends.values import Value, require_equal
+from tilewright.frontends.values import Value, require_at_most
 from tilewright.symbolic import Dim
 
 # Attention scales and caps its scores before it adds a mask to them.
@@ -43,21 +43,22 @@ def stretched(x: Value, shape: Sequence[Dim | None]) -> Value:
     for axis, wanted in zip(reversed(range(x.rank)), reversed(shape), strict=False):
         size = x.shape[axis]
         if wanted is not None and wanted not in (1, size) and _may_stretch(size):
-            # The size itself, unless that is 1.
             is_one = sym.maximum(1 - sym.maximum(size - 1, 1 - size), 0)
-            require_equal((size - 1) * (size - wanted), 0, f"can't broadcast a size of {size} to {wanted}")
+            problem = f"can't broadcast a size of {size} to {wanted}"
+            require_at_most(size, sym.maximum(wanted, 1), problem)
+            require_at_most(wanted, sym.maximum(size, wanted * is_one), problem)
             x = take(x, positions(wanted) * (1 - is_one), axis)
     return x
 
 
 def _is_scores(x: Value) -> bool:
-    """Whether it comes straight from a product of two batches of matrices."""
+    """Whether it comes straight from a product of two tensors of (batch, heads, rows, columns)."""
     op = None if x.elements is not None else producer(x.mlir)
     for _ in range(_STEPS_FROM_PRODUCT):
         if op is None or (declared := ops.declaration(op)) is None:
             return False
         if declared is contraction.matmul:
-            return all(operand.type.rank > 2 for operand in op.operands)
+            return all(operand.type.rank > 3 for operand in op.operands)
         op = (
             producer(max(op.operands, key=lambda v: v.type.rank))
             if declared.kind is Kind.ELEMENTWISE

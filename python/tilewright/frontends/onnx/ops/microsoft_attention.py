@@ -30,7 +30,7 @@ from tilewright.frontends.onnx.ops.attention import (
 from tilewright.frontends.onnx.ops.contraction import matmul
 from tilewright.frontends.onnx.ops.slicing import parts
 from tilewright.frontends.onnx.schemas import Schema, written_schema
-from tilewright.frontends.values import Value, apply, scalar
+from tilewright.frontends.values import Value, apply, require_equal, scalar
 from tilewright.symbolic import Dim
 
 
@@ -38,10 +38,12 @@ def _key_barrier(node: Node, mask: Value, q: Value, keys: Dim) -> Value:
     """A vector has where each row's keys end, and perhaps then where they start. Else it is 1 for a key."""
     batch = q.shape[0]
     if mask.rank == 1:
-        expect(mask.shape[0] != 3 * batch + 2, "a mask of 3 * batch + 2 offsets is not supported")
-        halves = chunks(mask, 2, 0) if mask.shape[0] == 2 * batch else [mask]
-        end, *start = (each.astype("int64").reshape((batch, 1, 1, 1)) for each in halves)
-        is_seen = (positions(keys) < end) & (positions(keys) >= (start[0] if start else 0))
+        extra, ends = mask.shape[0] - batch, mask.astype("int64")
+        require_equal(
+            extra, sym.minimum(sym.maximum(extra, 0), 1) * batch, "a mask needs batch or 2 * batch offsets"
+        )
+        end, start = (sliced(ends, {0: (at, batch, 1)}).reshape((batch, 1, 1, 1)) for at in (0, extra))
+        is_seen = (positions(keys) < end) & (positions(keys) >= start * sym.minimum(extra, 1))
     else:
         expect(mask.rank in (2, 3), f"a mask needs one, two or three axes, not {mask.rank}")
         is_seen = mask.reshape((mask.shape[0], *[1] * (4 - mask.rank), *mask.shape[1:])) > 0

@@ -41,7 +41,7 @@ class EvolutionarySearch(ReplayTrace):
 
     def __init__(
         self,
-        num_trials_per_iter: int = 8,
+        num_trials_per_iter: int = 16,
         num_trials_total: int | None = None,
         *,
         population_size: int = 48,

@@ -21,7 +21,7 @@ class MutateCategorical:
             return None
         inst = random.choice(steps)
         old, probs = trace.decisions[inst], inst.attrs[1]
-        weights = [0 if k == old or not p else 1 / abs(k - old) ** 2 for k, p in enumerate(probs)]
+        weights = [0 if k == old else p / (k - old) ** 2 for k, p in enumerate(probs)]
         return trace.with_decision(inst, random.choices(range(len(probs)), weights)[0])
 
 

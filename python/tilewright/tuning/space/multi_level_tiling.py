@@ -143,7 +143,11 @@ class _Tiler:
             tile = [spatial.pop(axis) for axis in registers]
         order = self._middle_order()
         between = sorted(spatial, key=lambda axis: order.index(axis) if axis in order else -1)
-        steps[-1], unrolled = sch.split(steps[-1], [None, sample(sch, self._unroll_factors())])
+        # Unrolling seldom gains much, and multiplies the time of a build.
+        factors = self._unroll_factors()
+        steps[-1], unrolled = sch.split(
+            steps[-1], [None, sch.sample_categorical(factors, [n**-2 for n in factors])]
+        )
         sch.reorder(*depth, *(spatial[axis] for axis in between), *steps, unrolled, *tile)
         sch.unroll(unrolled)
         self._mark_tile(tile)

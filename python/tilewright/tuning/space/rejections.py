@@ -8,7 +8,7 @@ from tilewright.tuning.context import TuneContext
 from tilewright.tuning.space.estimates import Estimates
 
 _MOST_GROWTH = 2
-_MOST_COPIES = 64
+_MOST_COPIES = 56
 # The most vectors that a vectorized loop is written out as.
 _UNROLLED_VECTORS = 8
 

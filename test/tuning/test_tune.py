@@ -172,15 +172,17 @@ def test_expected_gain_follows_the_time_and_the_progress():
     assert choose([progress(0.3, [1, 1.2], 16), progress(0.7, [1, 1], 16)]).share == 0.3
 
 
-@pytest.mark.parametrize(("in_model", "kept"), [(0.8, False), (1.25, True)])
-def test_the_whole_model_has_the_last_word(database, monkeypatch, in_model, kept):
+@pytest.mark.parametrize(
+    ("in_model", "neighbor", "kept"), [(0.8, 1, False), (1.25, 1, True), (1.25, 2, False)]
+)
+def test_the_whole_model_has_the_last_word(database, monkeypatch, in_model, neighbor, kept):
     """The model is really built and run, with and without the winners. Only the times are replaced."""
     take_turns = model_check.ModelCheck._take_turns
 
     def with_set_times(self, *arguments):
         times = take_turns(self, *arguments)
         assert times.shape[1:] == (2, 4)
-        return np.ones_like(times) * np.array([[1000] * 4, [1000 / in_model] * 3 + [1000]])
+        return np.ones_like(times) * np.array([[1000] * 4, [1000 / in_model] * 3 + [1000 * neighbor]])
 
     def copy_sums(sch):
         sch.cache_write(sch.get_block("matmul"), 0, "local")

@@ -73,7 +73,12 @@ class ModelCheck:
                 trials.withdraw()
                 for sample in times:
                     sample[:, 1, own] = sample[:, 0, own]
-        return mean_speed([_speed(sample) for sample in times])
+        if (gain := mean_speed([_speed(sample) for sample in times])) >= 1:
+            return gain
+        # They may slow their neighbors down. If it is noise, there was nothing to gain.
+        for trials in _winners(tasks):
+            trials.withdraw()
+        return 1.0
 
     def _traced(self, database: RecordStore | None) -> tuple[Executable, Tracer]:
         with mlir_context(), tracing() as tracer:

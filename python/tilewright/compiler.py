@@ -1,7 +1,5 @@
 """`compile`: the whole way from a module to an executable."""
 
-import numbers
-
 from mlir import ir
 
 from tilewright.backend.build import build
@@ -31,9 +29,8 @@ from tilewright.passes import pipelines
 from tilewright.passes.graph.compress_weights import with_compression
 from tilewright.passes.lowering.fuse import KERNEL
 from tilewright.passes.manager import run_in_place
-from tilewright.runtime.cpus import available_cpus
 from tilewright.runtime.executable import Executable
-from tilewright.runtime.thread_pool import MAX_THREADS
+from tilewright.runtime.thread_pool import checked_threads
 from tilewright.targets import Target, parse_target
 
 
@@ -62,12 +59,6 @@ def compile(
         executable = build(module, machine, threads and count)
     executable.tuning = lookups
     return executable
-
-
-def checked_threads(threads: int | None) -> int:
-    if threads is not None and not (isinstance(threads, numbers.Integral) and 1 <= threads <= MAX_THREADS):
-        raise Error(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
-    return int(threads or min(available_cpus(), MAX_THREADS))
 
 
 def lower(module: Module, target: Target, weights: str | None) -> Module:

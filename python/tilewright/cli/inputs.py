@@ -5,13 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from tilewright import symbolic as sym
+from tilewright.default_sizes import default_sizes
 from tilewright.errors import Error
 from tilewright.runtime.signature import Array
 from tilewright.tensor_type import FLOATS, TensorType
 from tilewright.value_types import plain_symbol
-
-_DEFAULT_BATCH = 1
-_DEFAULT_SIZE = 32
 
 
 def make_inputs(
@@ -20,7 +18,7 @@ def make_inputs(
     """Every input, and the sizes that were chosen for the symbols that `given` and `dims` leave open."""
     for name in sorted(given.keys() - types.keys()):
         raise Error(f'there is no input "{name}"; the inputs are {", ".join(types) or "none"}')
-    defaults = _default_sizes(types)
+    defaults = default_sizes(types.values())
     for name in sorted(dims.keys() - defaults.keys()):
         known = f"the model's symbols are {', '.join(defaults)}" if defaults else "the model has no symbols"
         raise Error(f'there is no dimension "{name}"; {known}')
@@ -31,15 +29,6 @@ def make_inputs(
         for name, tensor in types.items()
     }
     return inputs, {name: size for name, size in defaults.items() if name not in decided}
-
-
-def _default_sizes(types: Mapping[str, TensorType]) -> dict[str, int]:
-    sizes: dict[str, int] = {}
-    for tensor in types.values():
-        for axis, dim in enumerate(tensor.shape):
-            for name in sorted(sym.symbol_names(dim)):
-                sizes.setdefault(name, _DEFAULT_BATCH if axis == 0 and tensor.rank > 1 else _DEFAULT_SIZE)
-    return sizes
 
 
 def _decided_sizes(

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from tilewright.errors import Error
+from tilewright.printable import printable
 
 # By the shell's convention, a command that a signal stopped exits with this plus the signal's number.
 _SIGNALLED = 128
@@ -60,9 +61,7 @@ def complain(message: str, kind: str = "error") -> None:
 
 
 def _plain(text: str, encoding: str) -> str:
-    """Names come from files, and a terminal would obey the control characters in them."""
-    escaped = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-    return escaped.encode(encoding, "backslashreplace").decode(encoding)
+    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _discard_output() -> None:

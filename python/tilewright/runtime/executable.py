@@ -11,7 +11,6 @@ import numpy as np
 from tilewright.errors import Error
 from tilewright.runtime import abi
 from tilewright.runtime.call import Call, Program
-from tilewright.runtime.cpus import available_cpus
 from tilewright.runtime.externs import ExternCall, Function
 from tilewright.runtime.files import as_path
 from tilewright.runtime.image import Image
@@ -19,7 +18,7 @@ from tilewright.runtime.lookups import Lookups
 from tilewright.runtime.memory import Array, address_of, allocate
 from tilewright.runtime.services import Library
 from tilewright.runtime.signature import Shapes, Signature, as_array
-from tilewright.runtime.thread_pool import MAX_THREADS
+from tilewright.runtime.thread_pool import checked_threads
 from tilewright.runtime.written import as_written_array, expect_apart
 from tilewright.value_types import ValueType, holds_function
 
@@ -82,7 +81,7 @@ class Executable:
         library = None if self._missing_features else link(image.objects, abi.ENTRY)
         self._entry = _ENTRY_TYPE(library.address if library else 0)
         self._program = Program(
-            threads or min(available_cpus(), MAX_THREADS),
+            checked_threads(threads),
             ctypes.addressof(table),
             image.failures,
             image.data_types,

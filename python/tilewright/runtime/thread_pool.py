@@ -14,6 +14,7 @@ import time
 from importlib import resources
 
 from tilewright.errors import Error
+from tilewright.runtime.cpus import available_cpus
 from tilewright.runtime.processor import this_architecture
 from tilewright.runtime.resident import load_resident
 
@@ -31,6 +32,12 @@ def check_threads(threads: object) -> None:
         isinstance(threads, numbers.Integral) and 1 <= int(threads) <= MAX_THREADS
     ):
         raise Error(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
+
+
+def checked_threads(threads: int | None) -> int:
+    """With None, the CPUs that this process may use."""
+    check_threads(threads)
+    return int(threads or min(available_cpus(), MAX_THREADS))
 
 
 def parallel_for_address() -> int:

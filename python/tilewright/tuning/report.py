@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from tilewright.dialects.context import mlir_context
 from tilewright.errors import ScheduleError
+from tilewright.printable import printable
 from tilewright.schedule import Schedule, Trace
 from tilewright.schedule.defaults import apply_default_rules
 from tilewright.targets import Target
 from tilewright.tuning.progress import TaskProgress, TuneResult
-from tilewright.tuning.table import COLUMNS, by_share, cells, printable, summary
+from tilewright.tuning.table import COLUMNS, by_share, cells, summary
 
 _HEAD = """<!doctype html>
 <html lang="en">

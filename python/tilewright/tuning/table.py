@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tilewright.durations import format_seconds
+from tilewright.printable import printable
 from tilewright.tuning.progress import TaskProgress, TuneResult
 
 COLUMNS = ("kernel", "result", "calls", "share", "trials", "failed", "default", "tuned", "GFLOP/s", "gain")
@@ -57,11 +58,6 @@ def lines(result: TuneResult, most_tasks: int | None = None) -> list[str]:
         for row in rows
     ]
     return aligned + list(map(printable, summary(result)))
-
-
-def printable(text: str) -> str:
-    """Names come from files, and a terminal would obey the control characters in them."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 @contextmanager

@@ -12,9 +12,10 @@ from mlir import ir
 from tilewright import symbolic as sym
 from tilewright.backend.cost import kernel_cost
 from tilewright.backend.kernels import text_as
-from tilewright.compiler import checked_threads, lower
+from tilewright.compiler import lower
 from tilewright.database.apply import unscheduled_kernels
 from tilewright.database.records import Key, anonymous, make_key
+from tilewright.default_sizes import DEFAULT_SIZE, default_sizes
 from tilewright.dialects.attributes import DIMS
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import describe
@@ -28,13 +29,13 @@ from tilewright.dialects.walk import producer
 from tilewright.errors import Error
 from tilewright.passes.lowering.aliases import viewed
 from tilewright.passes.lowering.emit_host import launches
+from tilewright.runtime.thread_pool import checked_threads
 from tilewright.targets import Target, parse_target
 from tilewright.tensor_type import TensorType
 
 Sizes: TypeAlias = Mapping[str, int]
 Dims: TypeAlias = Mapping[str, int | Iterable[int]]
 
-_DEFAULT_BATCH, _DEFAULT_SIZE = 1, 32
 _MAX_SAMPLES = 16
 
 
@@ -96,15 +97,11 @@ def extract_tasks(
 
 def sample_sizes(lowered: Module, dims: Dims) -> list[Sizes]:
     """Every combination. A symbol that `dims` leaves out is 1 if it is a batch axis, and otherwise 32."""
-    choices: dict[str, list[int]] = {}
-    for tensor in signature_of(main_function(lowered)).params:
-        for axis, size in enumerate(tensor.shape if isinstance(tensor, TensorType) else ()):
-            is_batch = axis == 0 and isinstance(tensor, TensorType) and tensor.rank > 1
-            for name in sorted(sym.symbol_names(size)):
-                choices.setdefault(name, [_DEFAULT_BATCH if is_batch else _DEFAULT_SIZE])
+    inputs = (each for each in signature_of(main_function(lowered)).params if isinstance(each, TensorType))
+    choices = {name: [size] for name, size in default_sizes(inputs).items()}
     for launch in launches(lowered):
         for name in sorted(sym.symbol_names(*DIMS.decode(launch.attributes["sizes"]))):
-            choices.setdefault(name, [_DEFAULT_SIZE])
+            choices.setdefault(name, [DEFAULT_SIZE])
     if not isinstance(dims, Mapping):
         raise Error(f'dims maps names to sizes, as in {{"seq": [16, 128]}}, and is not {dims!r}')
     for name, given in dims.items():

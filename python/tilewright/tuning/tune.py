@@ -6,13 +6,14 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from tilewright.compiler import checked_threads, lower
+from tilewright.compiler import lower
 from tilewright.database.records import RecordStore, target_key
 from tilewright.database.sqlite import PathLike, open_database
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.module import Module
 from tilewright.errors import Error
 from tilewright.runtime.files import replacing
+from tilewright.runtime.thread_pool import checked_threads
 from tilewright.targets import Target, parse_target
 from tilewright.tuning import table
 from tilewright.tuning.measure.cluster import RayCluster, hardware_mismatch

@@ -4,6 +4,7 @@ import dataclasses
 import re
 
 from tilewright.errors import Error
+from tilewright.targets.gpu import GPUS
 from tilewright.targets.host import host_target
 from tilewright.targets.target import AVX2, AVX512, NEON, SSE2, SSE4, Target, architecture, make_target
 
@@ -61,8 +62,8 @@ def parse_target(target: str | Target) -> Target:
             return host_target()
         case str() if target.startswith("cpu:"):
             return _named_target(target.removeprefix("cpu:"))
-        case str() if target.startswith("cuda"):
-            raise Error(f'target "{target}": NVIDIA GPUs are not supported yet; use "cpu"')
+        case str() if target.partition(":")[0] in ("cuda", "cuda-emulated"):
+            return _gpu_target(target)
     raise Error(f'unknown target {target!r}; use "cpu" or "cpu:<name>", with one of {", ".join(CPUS)}')
 
 
@@ -83,6 +84,15 @@ def _named_target(cpu: str) -> Target:
     if architecture(triple) != wanted:
         triple = "arm64-apple-macosx11.0.0" if cpu.startswith("apple") else f"{wanted}-unknown-linux-gnu"
     return make_target(f"cpu:{cpu}", triple, cpu, features, 1024 * l1_kib, 1024 * l2_kib)
+
+
+def _gpu_target(name: str) -> Target:
+    """Its host code runs on any CPU of this architecture."""
+    chip = name.partition(":")[2] or "sm_80"
+    if chip not in GPUS:
+        raise Error(f'target "{name}": unknown GPU; use "cuda" for this machine, or one of {", ".join(GPUS)}')
+    host = _named_target("x86-64" if architecture(host_target().triple) == "x86_64" else "cortex-a53")
+    return dataclasses.replace(host, name=name, gpu=GPUS[chip])
 
 
 def _unknown_cpu(cpu: str) -> Error:

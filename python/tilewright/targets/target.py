@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import llvmlite.binding as llvm
 
+from tilewright.targets.gpu import Gpu
+
 # The instruction sets that code may use: the four levels of the x86-64 ABI, and plain NEON.
 SSE2 = ("64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2")
 SSE4 = (*SSE2, "cx16", "popcnt", "sahf", "sse3", "ssse3", "sse4.1", "sse4.2")
@@ -22,7 +24,10 @@ _TURNED_OFF = {
 
 @dataclass(frozen=True)
 class Target:
-    """A CPU to compile for. Its repr is stable, so that it can be part of a cache key."""
+    """A machine to compile for. Its repr is stable, so that it can be part of a cache key.
+
+    With a `gpu`, kernels run there, and the rest describes the CPU that launches them.
+    """
 
     name: str
     triple: str
@@ -35,6 +40,7 @@ class Target:
     l2_bytes: int
     # The libraries that ops may be sent to. They change no kernel, so they stay out of cache keys.
     libs: tuple[str, ...] = field(default=(), repr=False)
+    gpu: Gpu | None = None
 
     def missing_features(self) -> list[str]:
         """Return what this machine lacks to run the target's code: nothing, if it can."""

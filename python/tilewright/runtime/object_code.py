@@ -11,14 +11,8 @@ from tilewright.targets import Target
 def compile_object(text: str, target: Target, speed_level: int) -> tuple[bytes, str]:
     """Optimise LLVM IR at `speed_level` (0 to 3). Return position-independent code, and the IR it is of."""
     machine = _machine(target, speed_level)
-    options = llvm.create_pipeline_tuning_options(speed_level=speed_level)
-    # The schedule has decided these. LLVM still unrolls the loops that metadata asks it to.
-    options.loop_vectorization = options.slp_vectorization = False
-    options.loop_unrolling = options.loop_interleaving = False
-    with llvm.create_context() as context, _parse(text, machine, context) as module:
-        builder = llvm.create_pass_builder(machine, options)
-        with builder.getModulePassManager() as passes:
-            passes.run(module, builder)
+    with llvm.create_context() as context, parse(text, machine, context) as module:
+        optimise(module, machine, speed_level)
         optimised = str(module)  # Now, because making code rewrites the module.
         return machine.emit_object(module), optimised
 
@@ -26,11 +20,21 @@ def compile_object(text: str, target: Target, speed_level: int) -> tuple[bytes, 
 def assembly(llvm_ir: str, target: Target) -> str:
     """Return the assembly for IR that is already optimised."""
     machine = _machine(target, 2)
-    with llvm.create_context() as context, _parse(llvm_ir, machine, context) as module:
+    with llvm.create_context() as context, parse(llvm_ir, machine, context) as module:
         return str(machine.emit_assembly(module))
 
 
-def _parse(text: str, machine: llvm.TargetMachine, context: llvm.ContextRef) -> llvm.ModuleRef:
+def optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, speed_level: int) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=speed_level)
+    # The schedule has decided these. LLVM still unrolls the loops that metadata asks it to.
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = options.loop_interleaving = False
+    builder = llvm.create_pass_builder(machine, options)
+    with builder.getModulePassManager() as passes:
+        passes.run(module, builder)
+
+
+def parse(text: str, machine: llvm.TargetMachine, context: llvm.ContextRef) -> llvm.ModuleRef:
     try:
         module = llvm.parse_assembly(text, context)
     except RuntimeError as error:

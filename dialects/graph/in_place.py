@@ -17,7 +17,7 @@ from tilewright.dialects.walk import body, is_unused, nested, producer
 from tilewright.errors import Error
 from tilewright.symbolic import Shape, format_shape
 from tilewright.tensor_type import TensorType
-from tilewright.value_types import ShapeType, ValueType, direct_symbols, is_direct
+from tilewright.value_types import ShapeType, ValueType, direct_symbols, is_direct, sizes_of
 
 WRITE = "graph.write"
 
@@ -26,6 +26,13 @@ def write(buffer: ir.Value, values: ir.Value, starts: Shape) -> ir.Value:
     _expect_fit(value_type(buffer), value_type(values), ShapeType(starts))
     place = structure.build("shape", ShapeType(starts))
     return structure.build("write", type_of(buffer), buffer, values, place)
+
+
+def is_whole(op: ir.Operation) -> bool:
+    """Whether this write replaces all of its buffer."""
+    return op.operands[0].type == op.operands[1].type and all(
+        n == 0 for n in sizes_of(value_type(op.operands[2]))
+    )
 
 
 def writes_to(value: ir.Value) -> list[ir.Operation]:

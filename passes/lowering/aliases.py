@@ -6,7 +6,7 @@ from mlir import ir
 
 from tilewright.dialects.graph import structure
 from tilewright.dialects.value_types import signature_of, value_type
-from tilewright.dialects.walk import body, producer, terminator
+from tilewright.dialects.walk import body, producer, terminator, users
 from tilewright.value_types import direct_symbols, is_direct
 
 VIEWS = ("graph.reshape", "graph.match_shape")
@@ -25,6 +25,18 @@ def viewed(value: ir.Value) -> ir.Value:
     while (view := producer(value)) is not None and view.name in VIEWS:
         value = view.operands[0]
     return value
+
+
+def readers(value: ir.Value) -> list[ir.Operation]:
+    """The ops that get this memory, as it is or through views and tuples."""
+    found, pending = [], [value]
+    while pending:
+        for user in users(pending.pop()):
+            if structure.is_tuple(user) or user.name in VIEWS:
+                pending.append(user.result)
+            else:
+                found.append(user)
+    return found
 
 
 def unpacked(values: Sequence[ir.Value]) -> Iterator[ir.Value]:

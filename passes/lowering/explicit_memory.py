@@ -13,7 +13,8 @@ from tilewright.dialects.module import Module, functions
 from tilewright.dialects.types import type_of
 from tilewright.dialects.value_types import signature_of, value_type
 from tilewright.dialects.walk import nested
-from tilewright.passes.lowering.write_in_place import keep_old_contents
+from tilewright.passes.lowering.early_writes import move_writes_up
+from tilewright.passes.lowering.write_in_place import keep_old_contents, write_directly
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim, Expr
 from tilewright.value_types import TupleType, sizes_of, unify
@@ -24,6 +25,7 @@ def explicit_memory(module: Module) -> None:
     """Turn destination-passing calls into allocations and launches."""
     defined = functions(module)
     for function in filter(is_graph_function, defined.values()):
+        move_writes_up(function)
         for call in nested(function, "func.call", "graph.call_dps", "graph.call_extern"):
             with ir.InsertionPoint(call), call.location:
                 if call.name == "graph.call_extern":
@@ -31,6 +33,7 @@ def explicit_memory(module: Module) -> None:
                 else:
                     _launch(call, defined.get(callee_name(call)))
         keep_old_contents(function)
+        write_directly(function, defined)
 
 
 def _allocate(call: ir.Operation) -> list[ir.Value]:

@@ -1,5 +1,6 @@
 """Lowers `graph.write`: the copies that keep old contents readable, and the host code of the write itself."""
 
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 
 from mlir import ir
@@ -7,12 +8,16 @@ from mlir.dialects import arith, llvm, scf
 
 from tilewright import symbolic as sym
 from tilewright.dialects import pointers
+from tilewright.dialects.functions import callee_name, result_types
 from tilewright.dialects.graph import in_place, structure
+from tilewright.dialects.graph.movement import reshape
 from tilewright.dialects.indices import index_constant
+from tilewright.dialects.loop.analysis import flat_index, read_blocks
+from tilewright.dialects.loop.ops import CHECKED, has_blocks
 from tilewright.dialects.types import scalar_type, type_of
 from tilewright.dialects.value_types import value_type
-from tilewright.dialects.walk import body, nested, operations, producer
-from tilewright.passes.lowering.aliases import BORROWERS, VIEWS
+from tilewright.dialects.walk import body, nested, operations, producer, replace
+from tilewright.passes.lowering.aliases import BORROWERS, VIEWS, readers, viewed
 from tilewright.passes.lowering.host.frame import Frame, Predicate
 from tilewright.tensor_type import itemsize
 from tilewright.value_types import sizes_of
@@ -56,10 +61,65 @@ def _is_done_by(old: ir.Value, write: ir.Operation, position: dict[ir.Operation,
     return True
 
 
+def write_directly(function: ir.Operation, kernels: Mapping[str, ir.Operation]) -> None:
+    """Give a kernel whose result replaces an input that input's memory. The write then copies nothing."""
+    for op in filter(in_place.is_whole, nested(function, in_place.WRITE)):
+        buffer, values = op.operands[0], viewed(op.operands[1])
+        allocation, launch = producer(values), _launch_before(op)
+        if allocation is None or allocation.name != "graph.alloc" or launch is None:
+            continue
+        *inputs, result = structure.elements(launch.operands[0])
+        shared = [k for k, value in enumerate(inputs) if _memory(value) == _memory(buffer)]
+        if result != values or not _can_overwrite(kernels[callee_name(launch)], shared):
+            continue
+        later = in_place.writes_to(op.result)
+        if all(
+            reader.name in BORROWERS and all(reader.is_before_in_block(write) for write in later)
+            for reader in readers(values)
+        ):
+            with ir.InsertionPoint(allocation), allocation.location:
+                replace(allocation, reshape(buffer, shape=type_of(values).shape))
+
+
+def _memory(value: ir.Value) -> ir.Value:
+    op = producer(value := viewed(value))
+    return _memory(op.operands[0]) if op is not None and op.name == in_place.WRITE else value
+
+
+def _launch_before(op: ir.Operation) -> ir.Operation | None:
+    """The launch that reads or writes this write's values, if nothing runs between the two."""
+    found = [each for each in readers(viewed(op.operands[1])) if each.is_before_in_block(op)]
+    if len(found) != 1 or found[0].name != "graph.launch":
+        return None
+    steps = operations(op.block)
+    between = steps[steps.index(found[0]) + 1 : steps.index(op)]
+    return found[0] if all(each.name in ("graph.reshape", "graph.shape") for each in between) else None
+
+
+def _can_overwrite(kernel: ir.Operation, arguments: Collection[int]) -> bool:
+    """Whether each element of these inputs is only read to compute the result's element in the same place."""
+    if CHECKED not in kernel.attributes or not has_blocks(kernel) or len(result_types(kernel)) != 1:
+        return False
+    return all(
+        block.is_output
+        and not (block.is_reduction or block.is_explicit)
+        and read.address
+        == flat_index(
+            tuple(a if n != 1 else 0 for a, n in zip(block.axes, block.extents, strict=True)),
+            block.type.shape,
+        )
+        for block in read_blocks(kernel)
+        for read in block.reads
+        if read.argument in arguments
+    )
+
+
 def emit_write(frame: Frame, op: ir.Operation, target: ir.Value, source: ir.Value) -> None:
     """Check the bounds, and copy each run of the values that is contiguous in the buffer too."""
     buffer, values = type_of(op.operands[0]), type_of(op.operands[1])
     starts = sizes_of(value_type(op.operands[2]))
+    if in_place.is_whole(op) and viewed(op.operands[1]) == op.operands[0]:
+        return  # A kernel has put them there.
     # After a kernel has failed its results mean nothing, and must not reach the caller's memory.
     frame.leave_if_failed()
     partial = [k for k in range(buffer.rank) if (starts[k], values.shape[k]) != (0, buffer.shape[k])]

@@ -1,6 +1,6 @@
 """Functions of either dialect: making them, and reading their signatures."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from mlir import ir
 from mlir.dialects import func
@@ -8,7 +8,8 @@ from mlir.dialects import func
 from tilewright.dialects.graph.structure import is_tuple
 from tilewright.dialects.types import from_mlir
 from tilewright.dialects.value_types import to_mlir
-from tilewright.dialects.walk import body, create, operations
+from tilewright.dialects.walk import body, create, operations, terminator
+from tilewright.errors import Error
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import ValueType
 
@@ -33,6 +34,23 @@ def end_function(function: ir.Operation, results: Sequence[ir.Value]) -> None:
 def set_signature(function: ir.Operation, results: Sequence[ir.Type]) -> None:
     inputs = [argument.type for argument in body(function).arguments]
     function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, list(results)))
+
+
+def append_input(function: ir.Operation, name: str, value: ValueType) -> ir.Value:
+    names = input_names(function)
+    if name in names:
+        raise Error(f'there is already an input "{name}"; give that one another name')
+    argument = body(function).add_argument(to_mlir(value), function.location)
+    set_signature(function, function.attributes["function_type"].value.results)
+    set_names(function, [*names, name], [])
+    return argument
+
+
+def set_results(function: ir.Operation, results: Mapping[str, ir.Value]) -> None:
+    """Have a finished function return these instead, one at least."""
+    terminator(body(function)).erase()
+    end_function(function, list(results.values()))
+    set_names(function, [], list(results))
 
 
 def is_graph_function(function: ir.Operation) -> bool:

@@ -2,6 +2,7 @@
 
 # Graph ops to better graph ops.
 OPTIMIZE = (
+    "set-mode",
     "lambda-lift",
     "inline",
     "insert-checks",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilewright import symbolic as sym
-from tilewright.dialects.graph import elementwise, reduction, window
+from tilewright.dialects.graph import elementwise, modes, reduction, window
 from tilewright.dialects.graph.declare import GraphOp, expect
 from tilewright.frontends.arrays import (
     along,
@@ -99,12 +99,21 @@ def on_axis(vector: Value, x: Value, axis: int) -> Value:
     return along(vector, axis, x.rank)
 
 
-def batch_normalized(x: Value, axis: int, statistics: Sequence[Value], epsilon: float) -> Value:
-    """`statistics` are the scale, the bias, the mean and the variance."""
-    wide = x.astype(accumulator(x.dtype))
-    scale, bias, average, variance = (on_axis(each.astype(wide.dtype), x, axis) for each in statistics)
-    factor = scale / apply(elementwise.sqrt, variance + epsilon)
-    return (wide * factor + (bias - average * factor)).astype(x.dtype)
+def batch_normalized(
+    x: Value, axis: int, statistics: Sequence[Value], epsilon: float, momentum: float = 0.1
+) -> Value:
+    """`statistics` are the scale, the bias, the mean and the variance. `momentum` is a new batch's share."""
+    wide = [each.astype(accumulator(x.dtype)) for each in (x, *statistics)]
+    for vector in statistics:
+        on_axis(vector, x, axis)
+    y = apply(modes.batch_norm, *wide, axis=axis, epsilon=float(epsilon), momentum=float(momentum))
+    return y.astype(x.dtype)
+
+
+def dropout_when_trained(x: Value, rate: float, shared: Sequence[int] = ()) -> Value:
+    """`x`, until a `Trainer` turns the dropout on."""
+    is_off = x.dtype not in FLOATS or not 0 < rate <= 1
+    return x if is_off else apply(modes.dropout, x, rate=float(rate), shared=tuple(shared))
 
 
 def response_normalized(x: Value, axis: int, radius: int, bias: float, alpha: float, beta: float) -> Value:

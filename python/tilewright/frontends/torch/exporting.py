@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
 from tilewright.frontends.torch.decompositions import adjusted
+from tilewright.frontends.torch.idle_dropout import keeping_idle_dropout
 from tilewright.frontends.torch.whole_sequences import WholeSequences
 
 _LINES_QUOTED = 12
@@ -51,7 +52,7 @@ def exported(model: Any, args: Any, kwargs: Mapping[str, Any] | None, dynamic_sh
 
 
 def decomposed(program: ExportedProgram, converted: Collection[str]) -> ExportedProgram:
-    with _reported("PyTorch can't decompose the model"):
+    with _reported("PyTorch can't decompose the model"), keeping_idle_dropout(program):
         return program.run_decompositions(adjusted(torch.export.default_decompositions(), converted))
 
 

@@ -42,7 +42,7 @@ from tilewright.graph.ops.arithmetic import (
     where,
 )
 from tilewright.graph.ops.creation import arange, full, ones, zeros
-from tilewright.graph.ops.layers import bias_add, dropout, layer_norm, log_softmax, softmax
+from tilewright.graph.ops.layers import batch_norm, bias_add, dropout, layer_norm, log_softmax, softmax
 from tilewright.graph.ops.products import dense, matmul
 from tilewright.graph.ops.reductions import all, any, argmax, argmin, cumsum, max, mean, min, prod, sum
 from tilewright.graph.ops.selection import argsort, index, nonzero, sort, take, take_along_axis, unique
@@ -70,6 +70,7 @@ __all__ = [
     "argsort",
     "astype",
     "avg_pool",
+    "batch_norm",
     "bias_add",
     "broadcast_to",
     "ceil",

@@ -2,7 +2,7 @@
 
 from mlir import ir
 
-from tilewright.dialects.graph import elementwise, movement, random, reduction
+from tilewright.dialects.graph import elementwise, modes, movement, reduction
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.types import type_of
 from tilewright.graph.expr import operator
@@ -55,16 +55,38 @@ def layer_norm(x: ir.Value, scale: Operand = 1, bias: Operand = 0, epsilon: floa
 def dropout(x: ir.Value, rate: float = 0.5, training: bool = False, seed: Operand | None = None) -> ir.Value:
     """In training, zero each element with probability `rate` and scale the others up. Otherwise, `x`.
 
-    The mask depends on `seed` alone, so pass an integer scalar that differs from call to call.
+    A `Trainer` turns it on for its steps. With `training` it is always on, and the mask depends on `seed`
+    alone, so pass an integer scalar that differs from call to call.
     """
-    shape, dtype = shape_of(x), type_of(x).dtype
+    dtype = type_of(x).dtype
     expect(dtype in FLOATS, f"dropout is not defined on {dtype}, only on floats")
     expect(isinstance(rate, int | float) and 0 <= rate < 1, "the rate of dropout must be a number in [0, 1)")
     expect(isinstance(training, bool), "training must be True or False")
-    if not training or rate == 0:
+    if rate == 0:
         return x
+    if not training:
+        return modes.dropout(x, rate=float(rate), shared=())
     expect(seed is not None, "dropout in training needs a seed: an integer, or a scalar tensor of one")
-    dropped = elementwise.less(random.random_uniform(tensor(seed), shape=shape), tensor(rate, "float32"))
-    wide = accumulator(dtype)
-    scaled = elementwise.multiply(converted(x, wide), tensor(1 / (1 - rate), wide))
-    return elementwise.where(dropped, tensor(0, dtype), converted(scaled, dtype))
+    return modes.with_dropped(x, tensor(seed), rate)
+
+
+@operator
+def batch_norm(
+    x: ir.Value,
+    scale: ir.Value,
+    bias: ir.Value,
+    mean: ir.Value,
+    variance: ir.Value,
+    axis: int = 1,
+    epsilon: float = 1e-5,
+    momentum: float = 0.1,
+) -> ir.Value:
+    """(x - mean) / sqrt(variance + epsilon) * scale + bias, with vectors along one axis.
+
+    A `Trainer`'s steps use the batch's own statistics, and move `mean` and `variance` towards them.
+    """
+    dtype, axis = type_of(x := tensor(x)).dtype, as_axis(axis, len(shape_of(x)))
+    wide = [converted(tensor(each), accumulator(dtype)) for each in (x, scale, bias, mean, variance)]
+    return converted(
+        modes.batch_norm(*wide, axis=axis, epsilon=float(epsilon), momentum=float(momentum)), dtype
+    )

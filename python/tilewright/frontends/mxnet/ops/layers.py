@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from tilewright.dialects.graph import contraction, elementwise, reduction
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.arrays import as_matrix, axis_of, expect_rank, full, moved
-from tilewright.frontends.idioms import batch_normalized, mean, on_axis, response_normalized, swapped, widened
+from tilewright.frontends.idioms import (
+    batch_normalized,
+    dropout_when_trained,
+    mean,
+    on_axis,
+    response_normalized,
+    swapped,
+    widened,
+)
 from tilewright.frontends.mxnet.node import Converter, Node
 from tilewright.frontends.values import Value, apply, require_equal
 
@@ -39,10 +47,11 @@ def _batch_dot(node: Node, a: Value, b: Value) -> Value:
 
 
 def _batch_norm(node: Node, x: Value, gamma: Value, beta: Value, average: Value, variance: Value) -> Value:
-    node.ignore("momentum", "use_global_stats", "output_mean_var", "ndev", "key")
+    node.ignore("use_global_stats", "output_mean_var", "ndev", "key")
     gamma = full(gamma.shape, 1, gamma.dtype) if node.flag("fix_gamma", True) else gamma
     axis = axis_of(node.integer("axis", 1), x.rank)
-    y = batch_normalized(x, axis, [gamma, beta, average, variance], node.real("eps", 1e-3))
+    epsilon, momentum = node.real("eps", 1e-3), 1 - node.real("momentum", 0.9)
+    y = batch_normalized(x, axis, [gamma, beta, average, variance], epsilon, momentum)
     return apply(elementwise.relu, y) if node.op == "_contrib_BatchNormWithReLU" else y
 
 
@@ -93,11 +102,11 @@ def _response_norm(node: Node, x: Value) -> Value:
 
 
 def _dropout(node: Node, x: Value) -> Value:
-    node.ignore("axes")
     is_random = node.choice("mode", "training", "always") == "always" and node.real("p", 0.5) > 0
     expect(not is_random, "a compiled model draws no random numbers, so the mode can't be always")
-    node.ignore("p")
-    return x
+    return dropout_when_trained(
+        x, node.real("p", 0.5), [axis_of(k, x.rank) for k in node.integers("axes", ())]
+    )
 
 
 CONVERTERS: dict[str, Converter] = {

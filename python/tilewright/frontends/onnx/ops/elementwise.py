@@ -7,7 +7,7 @@ from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import GraphOp, expect
 from tilewright.frontends.arrays import clip, full, item
 from tilewright.frontends.broadcasting import aligned
-from tilewright.frontends.idioms import sign
+from tilewright.frontends.idioms import dropout_when_trained, sign
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.values import Value, apply
 from tilewright.tensor_type import FLOATS, accumulator
@@ -66,7 +66,9 @@ def _is_inf(node: Node, x: Value) -> Value:
 def _dropout(node: Node, x: Value, *_: Value | None) -> list[Value]:
     if node.has("training_mode") and node.number("training_mode") != 0:
         expect(node.has("ratio") and node.number("ratio") == 0, "Dropout in training mode is not supported")
-    node.ignore("ratio", "seed")
+    node.ignore("seed")
+    if not node.is_late("ratio"):
+        x = dropout_when_trained(x, node.real("ratio") if node.has("ratio") else 0.5)
     if not node.wants_output(1):
         return [x]
     return [x, full(x.shape, 1, "bool" if node.version >= 10 else x.dtype)]

@@ -14,7 +14,7 @@ from tilewright.frontends.arrays import (
     per_channel,
     where,
 )
-from tilewright.frontends.idioms import mean
+from tilewright.frontends.idioms import batch_normalized, mean
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.onnx.ops.reduction import l1_norm, l2_norm
 from tilewright.frontends.onnx.tensors import dtype_of
@@ -31,13 +31,16 @@ def _batch_norm(node: Node, x: Value, *statistics: Value) -> list[Value]:
         per_channel(vector.astype(image.dtype), image, name)
         for vector, name in zip(statistics, ("scale", "B", "mean", "var"), strict=True)
     )
-    running = []
-    if node.flag("training_mode"):
-        axes, before = [0, *range(2, image.rank)], (average, variance)
-        average = mean(image, axes)
-        variance = mean((image - average) * (image - average), axes)
-        for old, new, given in zip(before, (average, variance), statistics[2:], strict=True):
-            running.append((old * momentum + new * (1 - momentum)).reshape(given.shape).astype(given.dtype))
+    if not node.flag("training_mode"):
+        y = batch_normalized(image, 1, statistics, node.real("epsilon"), 1 - momentum)
+        return [y.astype(x.dtype).reshape(x.shape)]
+    axes, before = [0, *range(2, image.rank)], (average, variance)
+    average = mean(image, axes)
+    variance = mean((image - average) * (image - average), axes)
+    running = [
+        (old * momentum + new * (1 - momentum)).reshape(given.shape).astype(given.dtype)
+        for old, new, given in zip(before, (average, variance), statistics[2:], strict=True)
+    ]
     factor = scale / apply(elementwise.sqrt, variance + node.real("epsilon"))
     return [(image * factor + (bias - average * factor)).astype(x.dtype).reshape(x.shape), *running]
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from tilewright.dialects.graph import elementwise, random, sorting
 from tilewright.frontends.arrays import broadcast_to, positions, with_new_axis
+from tilewright.frontends.idioms import dropout_when_trained
 from tilewright.frontends.searching import nonzero
+from tilewright.frontends.torch.idle_dropout import IDLE_DROPOUT
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value, widened
 from tilewright.frontends.torch.sizes import Number
@@ -71,6 +73,10 @@ def dropout(node: Node, x: Value, p: float, train: bool | None) -> list[Value]:
     return [wide * kept.astype(wide.dtype) * (0 if p == 1 else 1 / (1 - p)), kept]
 
 
+def _idle_dropout(node: Node, x: Value, p: float, by_channel: bool) -> Value:
+    return dropout_when_trained(x, p, range(2, x.rank) if by_channel else ())
+
+
 CONVERTERS: dict[str, Converter] = {
     "full": _filled,
     "full_like": _filled,
@@ -96,4 +102,5 @@ CONVERTERS: dict[str, Converter] = {
     ),
     "bernoulli.default|p": _bernoulli,
     "native_dropout": dropout,
+    IDLE_DROPOUT: _idle_dropout,
 }

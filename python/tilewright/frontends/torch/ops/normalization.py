@@ -7,6 +7,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, reduction
 from tilewright.dialects.graph.declare import GraphOp
 from tilewright.frontends.arrays import along, full
+from tilewright.frontends.idioms import batch_normalized
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import widened, with_axis
 from tilewright.frontends.torch.ops.reduction import moments
@@ -71,11 +72,9 @@ def _batch_norm(
     x = widened(x)
     running = [each.astype(x.dtype) for each in (running_mean, running_variance) if each is not None]
     if not training:
-        # One product and one sum, whose constants fold.
-        factor = _inverse_deviation(running[1], epsilon)
-        factor = factor if weight is None else factor * weight.astype(x.dtype)
-        offset = -(running[0] * factor) if bias is None else bias.astype(x.dtype) - running[0] * factor
-        return [_affine(x, factor, offset), *[full([0], 0, x.dtype)] * 2, *running]
+        affine = [weight or full(x.shape[1:2], 1, x.dtype), bias or full(x.shape[1:2], 0, x.dtype)]
+        y = batch_normalized(x, 1, [*affine, *running], epsilon, momentum)
+        return [y, *[full([0], 0, x.dtype)] * 2, *running]
     axes = [0, *range(2, x.rank)]
     mean, variance = moments(x, axes)
     y = _affine((x - mean) * _inverse_deviation(variance, epsilon), weight, bias)

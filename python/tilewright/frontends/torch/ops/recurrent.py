@@ -7,6 +7,7 @@ from typing import TypeAlias
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import GraphOp
 from tilewright.frontends.arrays import chunks, concatenate, drop_axes, moved, sliced, stack
+from tilewright.frontends.idioms import dropout_when_trained
 from tilewright.frontends.recurrent import gru_update, lstm_update, recur, sigmoid, tanh
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.ops.contraction import linear
@@ -71,7 +72,12 @@ def _layers(
             output, last = _direction(update, x, state, own, has_biases, reverse=k % directions == 1)
             outputs.append(output)
             ends.append(last)
-        x = dropout(node, concatenate(outputs, 2), p, train and layer + 1 < layers)[0].astype(x.dtype)
+        joined, rate = concatenate(outputs, 2), p if layer + 1 < layers else 0
+        x = (
+            dropout(node, joined, rate, True)[0].astype(x.dtype)
+            if train
+            else dropout_when_trained(joined, rate)
+        )
     return [moved(x, 0, int(batch_first)), *(stack(parts, 0) for parts in zip(*ends, strict=True))]
 
 

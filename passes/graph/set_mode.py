@@ -1,0 +1,115 @@
+"""Writes out dropout and batch norm, as they act in evaluation or in training."""
+
+from mlir import ir
+
+from tilewright import symbolic as sym
+from tilewright.dialects.diagnostics import errors_at
+from tilewright.dialects.functions import append_input
+from tilewright.dialects.graph import constants, in_place, modes, ops
+from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.elementwise import add, cast, divide, maximum, multiply, sqrt, subtract
+from tilewright.dialects.graph.movement import reshape, size_value
+from tilewright.dialects.graph.reduction import reduce_mean
+from tilewright.dialects.module import Module, main_function
+from tilewright.dialects.types import type_of
+from tilewright.dialects.walk import nested, producer, replace
+from tilewright.passes.graph.inline import inline
+from tilewright.passes.graph.specialize import conform
+from tilewright.passes.graph.to_non_dataflow import to_non_dataflow
+from tilewright.passes.registry import register
+from tilewright.tensor_type import TensorType
+
+SEED = "dropout_seed"
+_DROPOUT, _BATCH_NORM = "graph.dropout", "graph.batch_norm"
+
+
+@register("set-mode")
+def set_mode(module: Module, option: str = "") -> None:
+    """Give dropout and batch norm their form for evaluation, or with --set-mode=training for training."""
+    mode = option or "evaluation"
+    expect(mode in ("training", "evaluation"), f'the mode is "training" or "evaluation", not "{mode}"')
+    if mode == "training" and nested(module.mlir.operation, _DROPOUT, _BATCH_NORM):
+        _set_training(module)
+    for op in nested(module.mlir.operation, _DROPOUT, _BATCH_NORM):
+        with ir.InsertionPoint(op), op.location:
+            replace(op, op.operands[0] if op.name == _DROPOUT else _evaluated(op))
+
+
+def statistics(module: Module) -> list[ir.Value]:
+    """The running means and variances of the module's batch norms, as they are stored."""
+    norms = nested(module.mlir.operation, _BATCH_NORM)
+    return [_stored(operand) for op in norms for operand in list(op.operands)[3:]]
+
+
+def _stored(value: ir.Value) -> ir.Value:
+    while (op := ops.produced_by(value, cast, reshape)) is not None:
+        value = op.operands[0]
+    return value
+
+
+def _vectors(op: ir.Operation) -> list[ir.Value]:
+    """A batch norm's, shaped to broadcast."""
+    x, *vectors = op.operands
+    units = (1,) * (type_of(x).rank - 1 - ops.attributes(op)["axis"])
+    return [reshape(vector, shape=(*type_of(vector).shape, *units)) for vector in vectors]
+
+
+def _number(value: float, like: ir.Value) -> ir.Value:
+    return constants.scalar(value, type_of(like).dtype)
+
+
+def _factor(op: ir.Operation, scale: ir.Value, variance: ir.Value) -> ir.Value:
+    return divide(scale, sqrt(add(variance, _number(ops.attributes(op)["epsilon"], variance))))
+
+
+def _evaluated(op: ir.Operation) -> ir.Value:
+    """One product and one sum, whose constants fold."""
+    scale, bias, mean, variance = _vectors(op)
+    factor = _factor(op, scale, variance)
+    y = add(multiply(op.operands[0], factor), subtract(bias, multiply(mean, factor)))
+    return conform(y, type_of(op.result))
+
+
+def _set_training(module: Module) -> None:
+    to_non_dataflow(module)
+    inline(module)
+    main = main_function(module)
+    layers = nested(module.mlir.operation, _DROPOUT, _BATCH_NORM)
+    count = sum(op.name == _DROPOUT for op in layers)
+    seed = append_input(main, SEED, TensorType((), "int64")) if count else None
+    for number, op in enumerate(layers):
+        with ir.InsertionPoint(op), op.location, errors_at(op.location):
+            expect(
+                op.parent == main,
+                f"{op.name} can't be trained inside a branch, a loop or another function: move it into main, "
+                'or train with mode="evaluation"',
+            )
+            if ops.declaration(op) is modes.batch_norm:
+                replace(op, _normalized_by_batch(op))
+            else:
+                own = add(multiply(seed, _number(len(layers), seed)), _number(number, seed))
+                replace(op, modes.with_dropped(op.operands[0], own, **ops.attributes(op)))
+
+
+def _normalized_by_batch(op: ir.Operation) -> ir.Value:
+    x, attributes, (scale, bias, _, _) = op.operands[0], ops.attributes(op), _vectors(op)
+    axes = [axis for axis in range(type_of(x).rank) if axis != attributes["axis"]]
+    mean = reduce_mean(x, axes=axes)
+    centred = subtract(x, mean)
+    variance = reduce_mean(multiply(centred, centred), axes=axes)
+    count = cast(size_value(value=sym.product(type_of(x).shape[k] for k in axes)), dtype=type_of(x).dtype)
+    one = _number(1, x)
+    unbiased = multiply(variance, divide(count, maximum(subtract(count, one), one)))
+    for running, seen in zip(list(op.operands)[3:], (mean, unbiased), strict=True):
+        if producer(stored := _stored(running)) is None:
+            _move_towards(stored, seen, attributes["momentum"])
+    return conform(add(multiply(centred, _factor(op, scale, variance)), bias), type_of(op.result))
+
+
+def _move_towards(stored: ir.Value, seen: ir.Value, momentum: float) -> None:
+    while writes := in_place.writes_to(stored):  # A layer may be used more than once.
+        stored = writes[0].result
+    tensor = type_of(stored)
+    old, seen = cast(stored, dtype=type_of(seen).dtype), reshape(seen, shape=tensor.shape)
+    new = add(multiply(old, _number(1 - momentum, old)), multiply(seen, _number(momentum, old)))
+    in_place.write(stored, cast(new, dtype=tensor.dtype), (0,) * tensor.rank)

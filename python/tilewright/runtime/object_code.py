@@ -17,6 +17,13 @@ def compile_object(text: str, target: Target, speed_level: int) -> tuple[bytes, 
         return machine.emit_object(module), optimised
 
 
+def object_of(llvm_ir: str, target: Target, speed_level: int) -> bytes:
+    """Return position-independent code for IR that is already optimised."""
+    machine = _machine(target, speed_level)
+    with llvm.create_context() as context, parse(llvm_ir, machine, context) as module:
+        return bytes(machine.emit_object(module))
+
+
 def assembly(llvm_ir: str, target: Target) -> str:
     """Return the assembly for IR that is already optimised."""
     machine = _machine(target, 2)

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import platformdirs
 import tilewright as tw
 from tilewright.cli.inputs import make_inputs
 from tilewright.cli.model import load_model
+from tilewright.runtime.files import replacing
 
 FOLDER = platformdirs.user_cache_path("tilewright-benchmarks")
 
@@ -85,6 +86,23 @@ def image(random):
 
 def fetch(name, folder):
     return MODELS[name](folder, np.random.default_rng(0))
+
+
+def in_float16(model, folder):
+    """The model converted by ONNX Runtime's tool. Its inputs and outputs keep their types."""
+    path = folder / "float16" / f"{model.name}.onnx"
+    if not path.exists():
+        require("onnxruntime")
+        import onnx
+        from onnxruntime.transformers.float16 import convert_float_to_float16
+        from onnxruntime.transformers.onnx_model import OnnxModel
+
+        converted = OnnxModel(convert_float_to_float16(onnx.load(model.path), keep_io_types=True))
+        converted.topological_sort()  # The tool puts its casts last.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            onnx.save(converted.model, file, "protobuf")
+    return replace(model, name=f"{model.name}, float16", path=path)
 
 
 def from_file(path, dims):

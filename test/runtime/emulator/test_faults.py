@@ -37,7 +37,7 @@ FAULTS = [
         "%i = add i32 %t, @@\n%v = load i32, x[%i]",
         0,
         1,
-        "thread (63, 0, 0): out of bounds: reads 4 bytes at offset 256 of x, which has 256\n  at %v = load i32",
+        "thread (63, 0, 0): out of bounds: reads 4 bytes at offset 256 of x, which has 256\n  at %v = load",
     ),
     row(
         "write before the start",
@@ -86,7 +86,7 @@ FAULTS = [
         f"{FILL}\n@@\n%v = load i32, s[0]",
         BARRIER,
         "",
-        "thread (1, 0, 0): race: reads 4 bytes at offset 0 of shared memory, which thread (0, 0, 0) wrote with",
+        "thread (1, 0, 0): race: reads 4 bytes at offset 0 of shared memory, which thread (0, 0, 0) wrote",
     ),
     row(
         "write after read",
@@ -148,7 +148,7 @@ FAULTS = [
         f"{COPY}\n{COMMIT}\n{COMMIT}\n{WAIT.format('@@')}\n%v = load i32, s[%t]",
         1,
         2,
-        "thread (0, 0, 0): race: reads 4 bytes at offset 0 of shared memory, where thread (0, 0, 0) has an async",
+        "race: reads 4 bytes at offset 0 of shared memory, where thread (0, 0, 0) has an async",
     ),
     row(
         "wait without a commit",

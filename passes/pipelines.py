@@ -16,6 +16,7 @@ OPTIMIZE = (
     "sink-views",
     "graph-cse",
     "fold-constants",
+    "vary-by-rows",
     "graph-dce",
 )
 
@@ -66,6 +67,7 @@ OPT_LEVELS = {
     "winograd": 2,
     "choose-layouts": 2,
     "sink-views": 2,
+    "vary-by-rows": 2,
     "recompute-masks": 2,
 }
 REQUIRED = {"infer-type", *OPTIMIZE, *LOWER_GRAPH, "emit-host"} - OPT_LEVELS.keys()

@@ -145,6 +145,15 @@ def _with_windows(reads: list[Read], axes: tuple[Expr, ...], extents: Shape) -> 
     parts = [
         tuple(map(_rising_part, read.indices, read.type.shape, [axes] * read.type.rank)) for read in reads
     ]
+    # A read that needs all of a dimension covers those that agree with it in the others.
+    parts = [
+        max(
+            (wide for r, wide in zip(reads, parts, strict=True) if _covers(r, wide, read, own)),
+            key=lambda wide: wide.count(None),
+            default=own,
+        )
+        for read, own in zip(reads, parts, strict=True)
+    ]
     result = []
     for read, own in zip(reads, parts, strict=True):
         together = [r for r, part in zip(reads, parts, strict=True) if (r.block, part) == (read.block, own)]
@@ -160,6 +169,11 @@ def _with_windows(reads: list[Read], axes: tuple[Expr, ...], extents: Shape) -> 
         is_operand = (read.block is not None or projection is not None) and read.type.size != 0
         result.append(replace(read, window=tuple(window), projection=projection) if is_operand else read)
     return result
+
+
+def _covers(read: Read, part: Window, other: Read, other_part: Window) -> bool:
+    is_shared = read.block is not None and read.block == other.block
+    return is_shared and all(a is None or a == b for a, b in zip(part, other_part, strict=True))
 
 
 def _rising_part(index: Dim, size: Dim, axes: tuple[Expr, ...]) -> Dim | None:

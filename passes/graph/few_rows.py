@@ -8,7 +8,7 @@ from tilewright.dialects.graph.in_place import is_view_of_written
 from tilewright.dialects.graph.movement import transpose
 from tilewright.dialects.types import type_of
 from tilewright.passes.graph.rewrite import Sweep
-from tilewright.schedule.matvec import FEW_ROWS
+from tilewright.schedule.matvec import is_few
 from tilewright.tensor_type import FLOATS
 
 
@@ -24,4 +24,4 @@ def is_better_unpacked(product: ir.Operation, sweep: Sweep) -> bool:
     uses = rows * sym.product(size for size, each in zip(batch, own, strict=False) if each == 1)
     view = ops.produced_by(b, transpose)
     is_by_columns = view is not None and ops.attributes(view)["axes"][-2] == right.rank - 1
-    return uses in range(FEW_ROWS + 1) or (is_by_columns and columns in range(FEW_ROWS + 1))
+    return is_few(uses) or (is_by_columns and is_few(columns))

@@ -3,33 +3,42 @@
 The scores of all queries then never exist together, so memory is linear in the length of the sequence.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import constants, ops
-from tilewright.dialects.graph.attention import DTYPES, attention_scores, attention_values
-from tilewright.dialects.graph.contraction import matmul, pack
-from tilewright.dialects.graph.declare import Kind
+from tilewright.dialects.graph.attention import (
+    DTYPES,
+    ONLINE_DTYPES,
+    attention_chunk_scores,
+    attention_online,
+    attention_scores,
+    attention_values,
+)
+from tilewright.dialects.graph.contraction import matmul
+from tilewright.dialects.graph.declare import GraphOp, Kind
 from tilewright.dialects.graph.elementwise import divide, isnan, multiply, where
-from tilewright.dialects.graph.in_place import is_view_of_written
 from tilewright.dialects.graph.movement import broadcast_to, reshape, strided_slice, transpose
 from tilewright.dialects.graph.reduction import softmax
+from tilewright.dialects.graph.variants import choose, first_rows, may_be_either
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import producer, users
+from tilewright.passes.graph.query_tiles import QueryTiles
 from tilewright.passes.graph.rewrite import Sweep, rewrite
 from tilewright.passes.registry import register
 from tilewright.targets import Target
 from tilewright.targets.tiles import lanes
+from tilewright.tensor_type import itemsize
 
-# How many elementwise ops deep the scores and the masks are followed.
+# How many elementwise ops deep the scores are followed.
 _MOST_STEPS = 8
 # A scale this near 1 can move to another factor with no risk of overflow or underflow that matters.
 _MILD = 2.0**-16, 2.0**16
+# Keys in a chunk of the online softmax. On a CPU, joining a chunk's sums costs as much as dozens of keys do.
+_CHUNK, _GPU_CHUNK = 512, 64
 
 
 @register("fuse-attention")
@@ -46,27 +55,74 @@ def _attention(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
     path = _path_to_product(normalising.operands[0], _MOST_STEPS)
     if path is None or 0 in (*type_of(weights).shape, *(n for x in op.operands for n in type_of(x).shape)):
         return None
-    product, *steps = path
-    queries, keys = product.operands
-    count, width = result.shape[-2], lanes(target, result.dtype)
+    queries, count, length = type_of(path[0].operands[0]), result.shape[-2], type_of(weights).shape[-1]
+    if queries.shape[:-1] != result.shape[:-1] or queries.shape[-1] == 0:
+        return None
     # With a few queries, as in decoding, most lanes would be idle.
-    if sym.prove_less(2 * count, width) or is_view_of_written(keys) or is_view_of_written(values):
+    # A tile is two vectors, unless it is known that one is enough.
+    few = (lanes(target, result.dtype) - 1) // 2 if isinstance(count, int) else lanes(target, result.dtype)
+    if sym.prove_nonnegative(few - count):
         return None
-    if type_of(queries).shape[:-1] != result.shape[:-1] or type_of(queries).shape[-1] == 0:
-        return None
-    tiles = _Tiles(result.rank, width if sym.prove_nonnegative(width - count) else 2 * width)
+    fused = _fused(target, path, values, nan_to_zero)
+    if count == length or not may_be_either(count, few):
+        return fused
+    return choose(_unfused(path, values, nan_to_zero, few), fused, size=count, most=few)
 
-    keys, scale, group = _as_stored(_swapped(tiles.with_rank(keys)))
-    queries = tiles.of(queries if scale == 1 else multiply(queries, constants.scalar(scale, result.dtype)))
-    scores, before = attention_scores(queries, keys, group=group), product.result
+
+def _unfused(path: list[ir.Operation], values: ir.Value, nan_to_zero: bool, most: int) -> ir.Value:
+    """As it was, for the first few queries."""
+    product, *steps = path
+    scores, before = matmul(first_rows(product.operands[0], most), product.operands[1]), product.result
     for step in steps:
-        operands = [scores if each == before else tiles.of_mask(each) for each in step.operands]
-        scores, before = _rebuilt(step, operands), step.result
+        operands = [scores if each == before else first_rows(each, most) for each in step.operands]
+        scores, before = ops.rebuild(step, *operands), step.result
+    weights = softmax(scores, axis=type_of(scores).rank - 1)
+    if nan_to_zero:
+        weights = where(isnan(weights), constants.scalar(0, type_of(weights).dtype), weights)
+    return matmul(weights, values)
+
+
+def _fused(target: Target, path: list[ir.Operation], values: ir.Value, nan_to_zero: bool) -> ir.Value:
+    product, *steps = path
+    whole = type_of(product.result)
+    (count, length), width = whole.shape[-2:], lanes(target, whole.dtype)
+    tiles = QueryTiles(whole.rank, width if sym.prove_nonnegative(width - count) else 2 * width)
+    keys, scale, key_group = _as_stored(_swapped(tiles.with_rank(product.operands[1])))
     values, group = _ungrouped(tiles.with_rank(values))
-    tiled = attention_values(scores, values, group=group, nan_to_zero=int(nan_to_zero))
+    queries = product.operands[0]
+    queries = tiles.of(queries if scale == 1 else multiply(queries, constants.scalar(scale, whole.dtype)))
+
+    def halves(scoring: GraphOp, weighing: GraphOp, **chunk: sym.Dim) -> ir.Value:
+        scores, before = scoring(queries, keys, group=key_group, **chunk), product.result
+        for step in steps:
+            operands = [scores if each == before else tiles.of_mask(each) for each in step.operands]
+            scores, before = _rebuilt(step, operands), step.result
+        return weighing(scores, values, group=group, nan_to_zero=int(nan_to_zero), **chunk)
+
+    longest = _longest_row(target, tiles.width)
+    if whole.dtype not in ONLINE_DTYPES or sym.prove_nonnegative(longest - length):
+        tiled = halves(attention_scores, attention_values)
+    else:
+        tiled = halves(attention_chunk_scores, attention_online, chunk=_chunk(target, length))
+        if target.gpu is None and may_be_either(length, longest):
+            tiled = choose(halves(attention_scores, attention_values), tiled, size=length, most=longest)
     *batch, count_of_tiles, per_tile, depth = type_of(tiled).shape
     padded = reshape(tiled, shape=(*batch, count_of_tiles * per_tile, depth))
-    return strided_slice(padded, starts=[0] * result.rank, sizes=result.shape, steps=[1] * result.rank)
+    sizes = (*batch, count, depth)
+    return strided_slice(padded, starts=[0] * whole.rank, sizes=sizes, steps=[1] * whole.rank)
+
+
+def _longest_row(target: Target, width: int) -> int:
+    """Up to so many keys, a tile's scores and weights fit in half the cache, and chunks gain nothing."""
+    return _GPU_CHUNK if target.gpu else max(target.l2_bytes // (4 * width * itemsize("float32")), _CHUNK)
+
+
+def _chunk(target: Target, length: sym.Dim) -> sym.Dim:
+    """On a CPU the chunks are even, so that the last is not mostly padding."""
+    if target.gpu:
+        return _GPU_CHUNK
+    spare = _CHUNK - 1 - sym.mod(length + _CHUNK - 1, _CHUNK)
+    return _CHUNK - sym.floordiv(spare, sym.ceildiv(length, _CHUNK))
 
 
 def _softmax_behind(weights: ir.Value) -> tuple[ir.Operation | None, bool]:
@@ -143,56 +199,3 @@ def _ungrouped(x: ir.Value) -> tuple[ir.Value, int]:
     if not (is_repeated and isinstance(group, int) and shape == (*batch, heads * group, length, depth)):
         return x, 1
     return reshape(spread.operands[0], shape=(*batch, heads, length, depth)), group
-
-
-@dataclass(frozen=True)
-class _Tiles:
-    """Takes (..., queries, n) to (..., tiles, n, width)."""
-
-    rank: int
-    width: int
-
-    def with_rank(self, x: ir.Value) -> ir.Value:
-        shape = type_of(x).shape
-        return x if len(shape) == self.rank else reshape(x, shape=(1,) * (self.rank - len(shape)) + shape)
-
-    def of(self, x: ir.Value) -> ir.Value:
-        return pack(
-            transpose(x, axes=(*range(self.rank - 2), self.rank - 1, self.rank - 2)), width=self.width
-        )
-
-    def of_mask(self, x: ir.Value) -> ir.Value:
-        """It need only broadcast to the scores. One that is computed is computed in tiles to begin with."""
-        return self._followed(x, range(self.rank - type_of(x).rank, self.rank), _MOST_STEPS)
-
-    def _followed(self, x: ir.Value, places: Sequence[int], steps_left: int) -> ir.Value:
-        """`places` has the scores' axis for each of x's. That of an axis of size 1 doesn't matter."""
-        shape, op = type_of(x).shape, producer(x)
-        spans = {place: size for place, size in zip(places, shape, strict=True) if size != 1}
-        is_square = spans.keys() >= {self.rank - 2, self.rank - 1}
-        if op is None or not (is_square and steps_left) or (declared := ops.declaration(op)) is None:
-            return self._stored(x, places, spans)
-        inner = type_of(op.operands[0]).shape if len(op.operands) else ()
-        if declared is transpose:
-            axes = ops.attributes(op)["axes"]
-            return self._followed(
-                op.operands[0], [places[axes.index(k)] for k in range(len(axes))], steps_left
-            )
-        if declared is reshape and [size for size in inner if size != 1] == list(spans.values()):
-            kept = iter(spans)
-            return self._followed(op.operands[0], [0 if n == 1 else next(kept) for n in inner], steps_left)
-        if declared is not broadcast_to and declared.kind is not Kind.ELEMENTWISE:
-            return self._stored(x, places, spans)
-        operands = [
-            self._followed(each, places[len(places) - type_of(each).rank :], steps_left - 1)
-            for each in op.operands
-        ]
-        return operands[0] if declared is broadcast_to else ops.rebuild(op, *operands)
-
-    def _stored(self, x: ir.Value, places: Sequence[int], spans: Mapping[int, sym.Dim]) -> ir.Value:
-        if not places:
-            return x
-        if list(spans) != sorted(spans):
-            x = transpose(x, axes=sorted(range(len(places)), key=places.__getitem__))
-        *batch, queries, keys = shape = [spans.get(axis, 1) for axis in range(self.rank)]
-        return reshape(x, shape=(*batch, 1, keys, 1)) if queries == 1 else self.of(reshape(x, shape=shape))

@@ -124,4 +124,6 @@ def _sizes(extent: Dim, one_by_one: bool) -> list[int | None]:
             return [full, tails[0]]
         if one_by_one and 1 < full <= _MAX_ROWS:
             return list(range(full, 0, -1))
+    elif one_by_one and full <= _MAX_ROWS and all(leaf.kind == "symbol" for leaf in sym.leaves(extent)):
+        return list(range(full, -1, -1))
     return [full, None]

@@ -7,6 +7,7 @@ from tilewright.dialects.diagnostics import error_at
 from tilewright.dialects.functions import callee_name, is_graph_function
 from tilewright.dialects.graph import checks, structure
 from tilewright.dialects.graph.declare import Requirement
+from tilewright.dialects.graph.variants import WHEN
 from tilewright.dialects.loop.analysis import kernel_symbols
 from tilewright.dialects.loop.ops import has_blocks, is_lowered
 from tilewright.dialects.module import Module, functions
@@ -14,6 +15,7 @@ from tilewright.dialects.types import type_of
 from tilewright.dialects.value_types import signature_of, value_type
 from tilewright.dialects.walk import nested
 from tilewright.passes.lowering.early_writes import move_writes_up
+from tilewright.passes.lowering.variants import mark_conditions, share_memory
 from tilewright.passes.lowering.write_in_place import keep_old_contents, write_directly
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim, Expr
@@ -26,12 +28,14 @@ def explicit_memory(module: Module) -> None:
     defined = functions(module)
     for function in filter(is_graph_function, defined.values()):
         move_writes_up(function)
+        mark_conditions(function)
         for call in nested(function, "func.call", "graph.call_dps", "graph.call_extern"):
             with ir.InsertionPoint(call), call.location:
                 if call.name == "graph.call_extern":
                     _launch_extern(call)
                 else:
                     _launch(call, defined.get(callee_name(call)))
+        share_memory(function)
         keep_old_contents(function)
         write_directly(function, defined)
 
@@ -75,9 +79,11 @@ def _launch(call: ir.Operation, kernel: ir.Operation | None) -> None:
         inputs = structure.elements(call.operands[0])
         sizes = _match_sizes(call, kernel, inputs)
     buffers = structure.make_tuple([*inputs, *_allocate(call)])
-    structure.build(
+    launch = structure.build(
         "launch", None, buffers, callee=callee_name(call), sizes=[sizes[each] for each in symbols]
     )
+    if WHEN in call.attributes:
+        launch.attributes[WHEN] = call.attributes[WHEN]
     call.erase()
 
 

@@ -20,6 +20,7 @@ from tilewright.dialects.value_types import value_type
 from tilewright.dialects.walk import body, clone, create, is_unused, operations, producer, terminator
 from tilewright.passes.lowering.aliases import direct_results, main_symbols, viewed
 from tilewright.passes.lowering.partition import is_scalar, partition
+from tilewright.passes.lowering.variants import separate_sides
 from tilewright.passes.registry import register
 from tilewright.value_types import is_direct
 
@@ -35,6 +36,7 @@ def fuse(module: Module) -> None:
         block = body(function)
         if KERNEL in function.attributes or not is_graph_function(function):
             continue
+        separate_sides(function)
         if function_name(function) == "main":
             _copy_shared_results(function)
         for members in partition(operations(block)):

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from tilewright.dialects.graph import constants, ops
-from tilewright.dialects.graph.attention import attention_scores, attention_values
+from tilewright.dialects.graph.attention import SCORING, WEIGHING
 from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.graph.movement import only_splits, reshape, transpose
+from tilewright.dialects.graph.variants import choose
 from tilewright.dialects.graph.window import conv_depthwise
 from tilewright.dialects.graph.winograd import conv_winograd, winograd_input
 from tilewright.dialects.types import type_of
@@ -69,21 +70,18 @@ def partition(block_ops: Sequence[ir.Operation]) -> list[list[ir.Operation]]:
 
 
 def _kind(op: ir.Operation) -> Kind | None:
+    """None for an op that is in no kernel."""
     declared = ops.declaration(op)
-    return None if declared is None else declared.kind
+    return None if declared is None or declared is choose else declared.kind
 
 
 def _group_of_scores(op: ir.Operation, places: dict[ir.Operation, _Place]) -> _Group | None:
     """The two halves of an attention share a kernel."""
-    source = producer(op.operands[0]) if ops.declaration(op) is attention_values else None
+    source = producer(op.operands[0]) if ops.declaration(op) in WEIGHING else None
     if source is None or source not in places or len(users(source.result)) != 1:
         return None
     group = places[source].group
-    return (
-        group
-        if ops.declaration(group.members[0]) is attention_scores and group.members[-1] == source
-        else None
-    )
+    return group if ops.declaration(group.members[0]) in SCORING and group.members[-1] == source else None
 
 
 def _with_epilogue(

@@ -3,7 +3,7 @@
 from mlir import ir
 
 from tilewright.dialects.graph import ops
-from tilewright.dialects.graph.attention import attention_scores
+from tilewright.dialects.graph.attention import SCORING
 from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.graph.movement import broadcast_to
 from tilewright.dialects.module import Module, functions
@@ -20,7 +20,7 @@ def recompute_masks(module: Module) -> None:
     """Give each attention its own copy of a mask's ops, so that no tensor of queries by keys is stored."""
     for function in functions(module).values():
         replaced: set[ir.Operation] = set()
-        for scores in [op for op in operations(body(function)) if ops.declaration(op) is attention_scores]:
+        for scores in [op for op in operations(body(function)) if ops.declaration(op) in SCORING]:
             value, shape = scores.result, type_of(scores.result).shape
             while len(found := users(value)) == 1 and _is_elementwise(step := found[0]):
                 for position, mask in enumerate(step.operands):

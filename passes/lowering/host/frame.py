@@ -1,9 +1,10 @@
 """The native function that is being written: its current block, its sizes, and its ways to fail."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from mlir import ir
-from mlir.dialects import arith, cf, llvm
+from mlir.dialects import arith, cf, llvm, scf
 
 from tilewright import symbolic as sym
 from tilewright.dialects import pointers
@@ -54,6 +55,17 @@ class Frame:
 
     def size(self, size: Dim) -> ir.Value:
         return arith.index_cast(pointers.word(), self._index(size))
+
+    @contextmanager
+    def only_if(self, margin: Dim) -> Iterator[None]:
+        """What is written inside, which must not branch, runs if the margin is at least 0."""
+        if sym.prove_nonnegative(margin):
+            yield
+            return
+        branch = scf.IfOp(arith.cmpi(Predicate.sge, self.size(margin), word(0)))
+        with ir.InsertionPoint(branch.then_block), self._index.scope():
+            yield
+            scf.yield_([])
 
     def read_state(self, field: int, kind: ir.Type | None = None) -> ir.Value:
         return pointers.load(kind or pointers.word(), self.state, field)

@@ -12,6 +12,7 @@ from tilewright.dialects.attributes import DIMS
 from tilewright.dialects.diagnostics import errors_at
 from tilewright.dialects.functions import callee_name
 from tilewright.dialects.graph import checks, structure
+from tilewright.dialects.graph.variants import condition_of
 from tilewright.dialects.indices import index_constant
 from tilewright.dialects.types import scalar_type, type_of
 from tilewright.dialects.value_types import value_type
@@ -124,9 +125,11 @@ class FunctionWriter:
         buffers, name = self._elements(op), callee_name(op)
         if has_work(op, self._shared.result_counts[name]):
             sizes = [self._frame.size(size) for size in DIMS.decode(op.attributes["sizes"])]
-            self._mark(op)
-            pointers.call_external(name, None, *map(self.values.address, buffers), *sizes, self._frame.state)
-            self._mark(op)
+            arguments = [*map(self.values.address, buffers), *sizes, self._frame.state]
+            with self._frame.only_if(condition_of(op)):
+                self._mark(op)
+                pointers.call_external(name, None, *arguments)
+                self._mark(op)
 
     def _mark(self, op: ir.Operation) -> None:
         if TRACED in op.attributes:

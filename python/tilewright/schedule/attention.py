@@ -1,20 +1,20 @@
 """The default rule for fused attention: one tile of queries at a time, from its scores to its results."""
 
-from tilewright.dialects.graph.attention import BLOCKS, MASKED, SCORES, TOP, TOTAL, WEIGHTED, WEIGHTS
+from tilewright.dialects.graph.attention import BLOCKS, MASKED, RUNNING, SCORES, TOP, TOTAL, WEIGHTED, WEIGHTS
 from tilewright.dialects.loop.analysis import Block
 from tilewright.errors import ScheduleError
 from tilewright.schedule.instruction import BlockRV, LoopRV
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
 from tilewright.targets import Target
-from tilewright.targets.tiles import tile_columns, tile_rows
+from tilewright.targets.tiles import lanes, tile_columns, tile_rows
 
 # In ops of the block's body: so few cost less to do twice than to store.
 _CHEAP_MASK = 8
 
 
 def schedule_attention(sch: Schedule, function: str, model: Model, root: Block, target: Target) -> list[str]:
-    if model.blocks.keys() != {*BLOCKS, root.name} or root.type.rank < 3:
+    if model.blocks.keys() - {RUNNING} != {*BLOCKS, root.name} or root.type.rank < 3:
         return []
     try:
         with sch._all_or_nothing():
@@ -35,21 +35,33 @@ def _schedule(sch: Schedule, function: str, model: Model, root: Block, target: T
         sch.compute_at(block := sch.get_block(name, function), home, preserve_unit_loops=True)
         return sch.get_loops(block)[-count:]
 
-    columns = tile_columns(target, dtype, depth, single_row=False)
-    (across, vector), (down, rows) = (
-        sch.split(channels, [None, columns]),
-        sch.split(queries, [None, _rows_within(width, tile_rows(target, dtype, columns))]),
-    )
-    sch.reorder(across, down, rows, vector)
+    def in_register_tiles(queries: LoopRV, channels: LoopRV, *inner: LoopRV) -> LoopRV:
+        """Return the innermost loop over tiles."""
+        columns = tile_columns(target, dtype, depth, single_row=False)
+        across, vector = sch.split(channels, [None, columns])
+        down, rows = sch.split(queries, [None, _rows_within(width, tile_rows(target, dtype, columns))])
+        sch.reorder(across, down, *inner, rows, vector)
+        _mark(sch, rows, vector)
+        return down
+
     for loop in tiles:
         sch.parallel(loop)
-    _mark(sch, rows, vector)
-    rows, vector, keys = placed(WEIGHTED, down, 3)
-    sch.reorder(keys, rows, vector)
-    _mark(sch, rows, vector)
+    if RUNNING in model.blocks:
+        sch.vectorize(channels)
+        queries, channels, home = placed(RUNNING, tiles[-1], 3)
+        # A word holds two numbers, so this fills the lanes.
+        channels, vector = sch.split(channels, [None, lanes(target, dtype)])
+        sch.reorder(home, queries, channels, vector)
+        sch.vectorize(vector)
+        in_register_tiles(*placed(WEIGHTED, home, 3))
+    else:
+        home = tiles[-1]
+        rows, vector, keys = placed(WEIGHTED, in_register_tiles(queries, channels), 3)
+        sch.reorder(keys, rows, vector)
+        _mark(sch, rows, vector)
 
     for name in TOTAL, WEIGHTS, TOP:
-        first, second = placed(name, tiles[-1], 2)
+        first, second = placed(name, home, 2)
         keys, vector = (first, second) if name == WEIGHTS else (second, first)
         sch.reorder(keys, vector)
         sch.vectorize(vector)
@@ -57,9 +69,9 @@ def _schedule(sch: Schedule, function: str, model: Model, root: Block, target: T
     if model.blocks[MASKED].op_count <= _CHEAP_MASK:
         sch.compute_inline(masked)
     else:
-        sch.vectorize(placed(MASKED, tiles[-1], 1)[0])
+        sch.vectorize(placed(MASKED, home, 1)[0])
 
-    keys, vector, channels = placed(SCORES, tiles[-1], 3)
+    keys, vector, channels = placed(SCORES, home, 3)
     keys, rows = sch.split(keys, [None, tile_rows(target, dtype, width)])
     sch.reorder(keys, channels, rows, vector)
     _mark(sch, rows, vector)

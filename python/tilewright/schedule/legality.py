@@ -85,11 +85,11 @@ def _check_vectorized(model: Model, block: str) -> None:
 def _check_unrolled(model: Model, block: str) -> None:
     unrolled = [loop for loop in model.all_loops(block) if loop.kind == "unroll"]
     for loop in unrolled:
-        if not isinstance(extent := model.extent(loop), int) or extent > MAX_UNROLL:
+        if sym.interval(extent := model.extent(loop))[1] > MAX_UNROLL:
             raise ScheduleError(
                 f"{loop.name} has {extent} iterations, and at most {MAX_UNROLL} unroll; split it"
             )
-    if sym.prove_less(_MAX_COPIES, sym.product(map(model.extent, unrolled))):
+    if sym.interval(sym.product(map(model.extent, unrolled)))[1] > _MAX_COPIES:
         raise ScheduleError(f'unrolling would copy block "{block}" more than {_MAX_COPIES} times')
 
 

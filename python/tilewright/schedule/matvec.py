@@ -60,6 +60,10 @@ class _Product:
         return self.sums.extents[self.long] if is_plain else self.matrix.type.shape[-1]
 
 
+def is_few(rows: sym.Dim) -> bool:
+    return sym.prove_nonnegative(FEW_ROWS - rows)
+
+
 def schedule_matvec(sch: Schedule, function: str, model: Model, root: Block, target: Target) -> list[str]:
     for product in _readings(model, root):
         if (form := _choose_form(product, target)) is not None:
@@ -82,7 +86,8 @@ def _readings(model: Model, root: Block) -> list[_Product]:
     for other, matrix in sums.reads, sums.reads[::-1]:
         moving = [k for k in maps[root.name] if stride(sums, matrix, k) != 0 == stride(sums, other, k)]
         still = [k for k in maps[root.name] if stride(sums, matrix, k) == 0]
-        few = [k for k in still if sums.extents[k] in range(FEW_ROWS + 1)]
+        few = [k for k in still if is_few(sums.extents[k])]
+        few.sort(key=lambda k: isinstance(sums.extents[k], int))
         found += [_Product(root, sums, matrix, k, few[-1] if few else None) for k in moving[-1:]]
     return sorted(found, key=lambda each: -estimate(sums.extents[each.long]))
 
@@ -94,15 +99,16 @@ def _choose_form(product: _Product, target: Target) -> Callable[[_Steps], None] 
     if product.long != last_axis(sums):
         return None
     uses = sym.product(n for k, n in enumerate(sums.type.shape) if stride(sums, matrix, k) == 0)
+    is_all = uses == (1 if product.few is None else sums.extents[product.few])
     is_plain, width = stride(sums, matrix, product.long) == 1, product.width
     fits = width in range(8 * lanes(target, dtype) + 1) and product.rows <= tile_rows(
         target, dtype, estimate(width)
     )
     if not is_plain:
         is_packed = fits and matrix.indices[-1] == sym.mod(sums.axes[product.long], width)
-        return _Steps.panels if is_packed and uses == product.rows else None
+        return _Steps.panels if is_packed and is_all else None
     # Where the other rows are symbolic, as in attention, the few are all that is sure to be there.
-    if uses == product.rows or (product.few is not None and not isinstance(uses, int)):
+    if is_all or (product.few is not None and not isinstance(uses, int)):
         return _Steps.panels if fits else _Steps.strips
     return None
 

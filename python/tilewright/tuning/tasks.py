@@ -21,6 +21,7 @@ from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import describe
 from tilewright.dialects.functions import callee_name, input_types, result_types
 from tilewright.dialects.graph import constants, structure
+from tilewright.dialects.graph.variants import condition_of
 from tilewright.dialects.loop.analysis import kernel_symbols, read_blocks
 from tilewright.dialects.loop.ops import CHECKED
 from tilewright.dialects.module import Module, main_function
@@ -100,7 +101,7 @@ def sample_sizes(lowered: Module, dims: Dims) -> list[Sizes]:
     inputs = (each for each in signature_of(main_function(lowered)).params if isinstance(each, TensorType))
     choices = {name: [size] for name, size in default_sizes(inputs).items()}
     for launch in launches(lowered):
-        for name in sorted(sym.symbol_names(*DIMS.decode(launch.attributes["sizes"]))):
+        for name in sorted(sym.symbol_names(*DIMS.decode(launch.attributes["sizes"]), condition_of(launch))):
             choices.setdefault(name, [DEFAULT_SIZE])
     if not isinstance(dims, Mapping):
         raise Error(f'dims maps names to sizes, as in {{"seq": [16, 128]}}, and is not {dims!r}')
@@ -125,14 +126,19 @@ def tasks_of(lowered: Module, target: Target, threads: int, samples: Sequence[Si
     keys = {name: make_key(texts[name], symbols[name], target, threads) for name in kernels}
     # Equal kernels may call their symbols by other names, and these lists match them up.
     orders = {name: anonymous(texts[name], symbols[name])[1] for name in kernels}
+
+    def met(launch: ir.Operation) -> list[Sizes]:
+        """A variant only runs at some sizes."""
+        return [sample for sample in samples if sym.evaluate(condition_of(launch), sample) >= 0]
+
     groups: dict[Key, list[ir.Operation]] = {}
-    for launch in (launch for launch in launches(lowered) if callee_name(launch) in kernels):
+    for launch in (launch for launch in launches(lowered) if callee_name(launch) in kernels and met(launch)):
         groups.setdefault(keys[callee_name(launch)], []).append(launch)
 
     def points(launch: ir.Operation) -> list[tuple[int, ...]]:
         name = callee_name(launch)
         passed = dict(zip(symbols[name], DIMS.decode(launch.attributes["sizes"]), strict=True))
-        return [tuple(sym.evaluate(passed[each], sample) for each in orders[name]) for sample in samples]
+        return [tuple(sym.evaluate(passed[each], sample) for each in orders[name]) for sample in met(launch)]
 
     tasks = []
     for key, group in groups.items():

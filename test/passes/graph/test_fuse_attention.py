@@ -11,6 +11,9 @@ from support.programs import module_of
 from tilewright import graph, passes, tuning
 from tilewright.symbolic import evaluate
 
+# More keys than any CPU's cache holds the scores of.
+LONG = 20011
+
 
 def tensor(*shape, dtype="float32"):
     return graph.Tensor(shape, dtype)
@@ -22,6 +25,11 @@ def scores_of(q, k):
 
 def is_fused(module):
     return "attention_values" in str(passes.run(module, "optimize"))
+
+
+def kernels_at(module, **sizes):
+    """The names of those that run."""
+    return " ".join(task.name for task in tuning.extract_tasks(module, dims=sizes))
 
 
 def largest_tensor(module, **sizes):
@@ -51,7 +59,7 @@ def test_a_padding_mask_at_every_length():
     module = module_of(code, **types(), mask=tensor(2, 1, 1, "t"))
     assert is_fused(module)
     executable = tw.compile(module, threads=2)
-    for queries, keys in (1, 1), (33, 7), (64, 300), (0, 5), (5, 1100):
+    for queries, keys in (1, 1), (33, 7), (64, 300), (0, 5), (5, 1100), (2, LONG), (19, LONG):
         arrays, mask = qkv(queries, keys), random(2, 1, 1, keys)
         mask[0, ..., 1::2] = -np.inf
         wanted = expected(*arrays, lambda scores, mask=mask: scores / 3 + mask)
@@ -108,6 +116,56 @@ def test_a_full_mask_a_cap_and_rows_that_are_not_numbers(guarded, dtype):
     assert np.isnan(wanted[:, :, [3, 5, 6, 7]]).all()
     found = tw.compile(module)(*arrays, bias)
     np.testing.assert_allclose(found, np.nan_to_num(wanted) if guarded else wanted, atol=2e-5)
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_the_online_softmax_wherever_the_top_score_is(guarded):
+    def code(_, q, k, v, bias):
+        weights = graph.softmax(scores_of(q, k) + bias)
+        return (graph.where(graph.isnan(weights), 0, weights) if guarded else weights) @ v
+
+    module = module_of(code, **types(13, LONG, shared=1), bias=tensor(13, LONG))
+    assert "attention_online" in (text := str(passes.run(module, "optimize"))) and "choose" not in text
+    arrays, bias = qkv(13, LONG, shared=1), np.zeros((13, LONG), "float32")
+    bias[0], bias[1] = np.linspace(-200, 0, LONG), np.linspace(0, -200, LONG)
+    bias[2, :-1] = bias[3, 1:] = bias[4, 3:-3] = bias[5] = -np.inf
+    bias[6], bias[7, :9000], bias[8, 9000] = np.finfo("float32").min, np.finfo("float32").min, 1e30
+    bias[9, 0], bias[10, -1], bias[11, 9000] = np.nan, np.nan, np.inf
+    wanted = expected(*arrays, lambda scores: scores + bias)
+    assert np.isnan(wanted[0, 0, :, 0]).nonzero()[0].tolist() == [5, 9, 10, 11]
+    found = tw.compile(module)(*arrays, bias)
+    np.testing.assert_allclose(found, np.nan_to_num(wanted) if guarded else wanted, atol=2e-5)
+
+
+def test_a_tile_of_the_online_softmax_needs_the_same_memory_at_any_length():
+    module = module_of(lambda _, q, k, v: graph.softmax(scores_of(q, k)) @ v, **types("n", "n"))
+    assert "chunk" not in kernels_at(module, n=512)
+    (task,) = (task for task in tuning.extract_tasks(module, dims={"n": LONG}) if "attention" in task.name)
+    pipeline = "default-schedule,bufferize-kernels,remap-loops,flatten-buffers"
+    text = str(passes.run(task.mod, pipeline, target="cpu:haswell"))
+    assert "memref.alloca" in text and "memref.alloc(" not in text
+
+
+def test_causal_grouped_attention_over_a_written_cache():
+    def code(bb, q, new, cache, start):
+        bb.match_shape(graph.tensor_to_shape(start), ("start",))
+        filled = graph.write(cache, new, (0, 0, "start", 0))
+        k, v = (filled[part, :, None, :"start + n"] for part in (0, 1))
+        sees = graph.arange(bb.emit(k).shape[2]) <= (graph.arange("n") + start)[:, None]
+        return graph.softmax(graph.where(sees, scores_of(q, k), -np.inf)) @ v
+
+    shapes = {"q": (2, 3, "n", 8), "new": (2, 2, "n", 8), "cache": (2, 2, "capacity", 8)}
+    module = module_of(
+        code, **{k: tensor(*shape) for k, shape in shapes.items()}, start=tensor(dtype="int64")
+    )
+    assert "attention" not in kernels_at(module, n=1, start=9, capacity=64)
+    assert largest_tensor(module, n=1 << 14, start=1, capacity=1 << 15) == 2 * 2 * 8 << 15
+    executable, cache = tw.compile(module), random(2, 2, LONG, 8)
+    for start, count in (0, 37), (37, 1), (38, 4), (LONG - 35, 34), (LONG - 1, 1):
+        q, new = random(2, 3, count, 8), random(2, 2, count, 8)
+        found, sees = executable(q, new, cache, start), np.tri(count, start + count, start)
+        wanted = expected(q, *cache[:, :, None, : start + count], lambda s, m=sees: np.where(m, s, -np.inf))
+        np.testing.assert_allclose(found, wanted, atol=2e-5)
 
 
 def test_what_is_not_attention_alone_stays_as_it_is():

@@ -3,6 +3,7 @@
 # Graph ops to better graph ops.
 OPTIMIZE = (
     "set-mode",
+    "drop-gradient-marks",
     "lambda-lift",
     "inline",
     "insert-checks",

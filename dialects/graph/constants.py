@@ -20,6 +20,8 @@ SIGNATURES = (
 )
 NAMES = ("graph.constant", "graph.weight")
 _INLINE_ELEMENTS = 16
+# What a model calls a weight, and a mark on those that its framework doesn't train.
+_NAME, BUFFER = "tw.name", "tw.buffer"
 
 
 def constant(array: Array, store: dict[str, Array]) -> ir.Value:
@@ -30,6 +32,23 @@ def constant(array: Array, store: dict[str, Array]) -> ir.Value:
     key, data = weights.register(weights.as_bytes(array.astype(array.dtype.newbyteorder("="), copy=False)))
     store[key] = data
     return create("graph.weight", result, key=STRING.encode(key))
+
+
+def set_name(op: ir.Operation, name: str, is_buffer: bool = False) -> None:
+    op.attributes[_NAME] = STRING.encode(name.encode(errors="replace").decode())
+    if is_buffer:
+        op.attributes[BUFFER] = ir.UnitAttr.get()
+
+
+def name_of(op: ir.Operation) -> str | None:
+    name = op.attributes.get(_NAME)
+    return name.value if isinstance(name, ir.StringAttr) else None
+
+
+def forget_name(op: ir.Operation) -> None:
+    for key in _NAME, BUFFER:
+        if key in op.attributes:
+            del op.attributes[key]
 
 
 def literal(array: Array) -> ir.Value:

@@ -2,6 +2,7 @@
 
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import Int, Size
+from tilewright.dialects.graph.adjoints import Gradients, Term, expansion_of, gradient_of
 from tilewright.dialects.graph.declare import (
     Kind,
     declare,
@@ -11,7 +12,7 @@ from tilewright.dialects.graph.declare import (
     require_equal,
 )
 from tilewright.dialects.graph.elementwise import broadcast_index, broadcast_shapes
-from tilewright.dialects.graph.movement import read_padded
+from tilewright.dialects.graph.movement import part, read_padded, transpose
 from tilewright.dialects.loop.scalar import Scalar, constant
 from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, inlined, reduce_axis, reduce_sum
 from tilewright.symbolic import Dim, format_shape
@@ -39,6 +40,34 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return _product(a, b)
 
 
+def _is_swapped(x: Term) -> bool:
+    view = x.made_by(transpose)
+    return view is not None and view[1]["axes"][-2] == x.rank - 1
+
+
+def _product_like(operand: Term, left: Term, right: Term) -> Term:
+    """left @ right, made in the layout that the operand has in memory, so that no transpose is left over."""
+    return (right.swapped() @ left.swapped()).swapped() if _is_swapped(operand) else left @ right
+
+
+def _as_rows(x: Term) -> Term:
+    return x.reshape((sym.product(x.shape[:-1]), x.shape[-1]))
+
+
+@gradient_of(matmul)
+def _matmul_gradient(g: Term, _: Term, a: Term, b: Term) -> Gradients:
+    """Where all batches meet the same matrix, the sum over them is part of its product."""
+    columns = (
+        [_as_rows(x.swapped()) for x in (g, b)] if set(a.shape[:-2]) <= {1} else [g.swapped(), b.swapped()]
+    )
+    rows = [_as_rows(a), _as_rows(g)] if set(b.shape[:-2]) <= {1} else [a, g]
+    of_a, of_b = (
+        _product_like(a, columns[0].swapped(), columns[1]),
+        _product_like(b, rows[0].swapped(), rows[1]),
+    )
+    return [each.reshape(x.shape) if each.rank == 2 else each for each, x in ((of_a, a), (of_b, b))]
+
+
 @declare(Kind.INJECTIVE)
 def pack(x: Tensor, *, width: Int) -> Tensor:
     """(..., k, n) as panels of columns, (..., ceil(n / width), k, width), the last filled up with zeros.
@@ -52,6 +81,18 @@ def pack(x: Tensor, *, width: Int) -> Tensor:
         return read_padded(x, (*i[:-3], i[-2], i[-3] * width + i[-1]), constant(0, x.dtype))
 
     return compute((*batch, sym.ceildiv(columns, width), depth, width), element, "pack")
+
+
+def matrix_of(panels: Term, columns: Dim) -> Term:
+    """What `pack` was given."""
+    *batch, count, depth, width = panels.shape
+    by_rows = panels.transpose([*range(len(batch)), len(batch) + 1, len(batch), len(batch) + 2])
+    return part(by_rows.reshape((*batch, depth, count * width)), len(batch) + 1, 0, columns)
+
+
+@gradient_of(pack)
+def _pack_gradient(g: Term, _: Term, x: Term, *, width: int) -> Gradients:
+    return [matrix_of(g, x.shape[-1])]
 
 
 def unpacked(panels: Tensor, columns: Dim, partner: Tensor) -> Tensor:
@@ -72,3 +113,8 @@ def unpacked(panels: Tensor, columns: Dim, partner: Tensor) -> Tensor:
 def matmul_packed(a: Tensor, panels: Tensor, *, columns: Size) -> Tensor:
     """`matmul` whose right operand has been through `pack`."""
     return _product(a, unpacked(panels, columns, a))
+
+
+@expansion_of(matmul_packed)
+def _matmul_unpacked(a: Term, panels: Term, *, columns: Dim) -> Term:
+    return a @ matrix_of(panels, columns).astype(a.dtype)

@@ -1,6 +1,11 @@
 """The determinant, by Gaussian elimination with partial pivoting."""
 
+from tilewright import symbolic as sym
+from tilewright.dialects.graph.adjoints import Gradients, Term, emit, gradient_of
 from tilewright.dialects.graph.declare import Kind, declare, expect, expect_dtype, require_equal
+from tilewright.dialects.graph.elementwise import bitwise_and
+from tilewright.dialects.graph.indexing import take
+from tilewright.dialects.graph.movement import iota
 from tilewright.dialects.graph.updates import for_each
 from tilewright.dialects.loop.explicit import Destination, Explicit, serial, when
 from tilewright.dialects.loop.scalar import select
@@ -45,3 +50,16 @@ def determinant(x: Tensor) -> Tensor:
 
     work = Explicit(TensorType((*batch, n + 1, n + 1), x.dtype), fill, "eliminate")
     return compute(batch, lambda *i: work[(*i, n, n)], "determinant")
+
+
+@gradient_of(determinant)
+def _determinant_gradient(g: Term, _: Term, x: Term) -> Gradients:
+    """The cofactors, each a determinant. That takes n**5 steps, but holds for a singular matrix too."""
+    batch, n = x.rank - 2, x.shape[-1]
+    column, rest = emit(iota, length=n), emit(iota, length=sym.maximum(n - 1, 0))
+    row = column.reshape((n, 1))
+    others = rest + (rest >= row).astype("int64")
+    minors = emit(take, emit(take, x, others, axis=batch + 1), others, axis=batch)
+    minors = minors.transpose([*range(batch), batch, batch + 2, batch + 1, batch + 3])
+    signs = (1 - 2 * emit(bitwise_and, row + column, 1)).astype(x.dtype)
+    return [g.reshape((*g.shape, 1, 1)) * signs * emit(determinant, minors)]

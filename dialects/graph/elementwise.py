@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from tilewright.dialects.attributes import String
+from tilewright.dialects.graph.adjoints import FLAT, GRADIENTS, Gradients, Term, emit, gradient_of
 from tilewright.dialects.graph.declare import GraphOp, Kind, declare, expect, expect_dtype, require_equal
 from tilewright.dialects.loop.scalar import Scalar, apply, constant, reinterpreted, select
 from tilewright.dialects.loop.tensors import Tensor, compute
@@ -187,3 +188,81 @@ def bitcast(x: Tensor, *, dtype: String) -> Tensor:
     fits = itemsize(check_dtype(dtype)) == itemsize(x.dtype) and "bool" not in (dtype, x.dtype)
     expect(fits, f"can't read the bits of {x.dtype} as {dtype}")
     return _map("bitcast", lambda value: reinterpreted(value, dtype), x)
+
+
+@declare(Kind.ELEMENTWISE, widens=False)
+def stop_gradient(x: Tensor) -> Tensor:
+    """`x`, as a constant for whatever differentiates it."""
+    return _map("stop_gradient", lambda value: value, x)
+
+
+@gradient_of(cast)
+def _cast_gradient(g: Term, _: Term, x: Term, *, dtype: str) -> Gradients:
+    return [g.astype(x.dtype)]
+
+
+@gradient_of(power)
+def _power_gradient(g: Term, y: Term, a: Term, b: Term) -> Gradients:
+    """a ** 0 and 0 ** b are constants. The operands are replaced, so that no gradient of this meets a NaN."""
+    lower = emit(power, a, emit(where, b.equals(0) & a.equals(0), 0, b - 1))
+    return [g * b * lower, g * y * emit(log, emit(where, a.equals(0), 1, a))]
+
+
+def _to_the_chosen(g: Term, a: Term, b: Term, is_b_chosen: Term, is_a_chosen: Term) -> Gradients:
+    """A tie is shared evenly."""
+    shared = emit(where, a.equals(b), g * 0.5, g)
+    return [emit(where, is_b_chosen, 0, shared), emit(where, is_a_chosen, 0, shared)]
+
+
+@gradient_of(gelu)
+def _gelu_gradient(g: Term, _: Term, x: Term) -> Gradients:
+    density = emit(exp, x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
+    return [g * (0.5 + 0.5 * emit(erf, x * math.sqrt(0.5)) + x * density)]
+
+
+@gradient_of(gelu_tanh)
+def _gelu_tanh_gradient(g: Term, _: Term, x: Term) -> Gradients:
+    scale, square = 2 * math.sqrt(2 / math.pi), x * x
+    gate = emit(sigmoid, x * (scale + 0.044715 * scale * square))
+    return [g * (gate + x * gate * (1 - gate) * (scale + 3 * 0.044715 * scale * square))]
+
+
+FLAT.update([floor, ceil, rint, floor_divide, stop_gradient])
+# Where the result is enough, the rule leaves the operand alone, which then needn't be kept.
+GRADIENTS.update(
+    {
+        add: lambda g, y, a, b: [g, g],
+        subtract: lambda g, y, a, b: [g, -g],
+        multiply: lambda g, y, a, b: [g * b, g * a],
+        divide: lambda g, y, a, b: [(share := g / b), -(share * y)],
+        fmod: lambda g, y, a, b: [g, g * emit(rint, (y - a) / b)],
+        remainder: lambda g, y, a, b: [g, -(g * emit(floor_divide, a, b))],
+        maximum: lambda g, y, a, b: _to_the_chosen(g, a, b, a < b, b < a),
+        minimum: lambda g, y, a, b: _to_the_chosen(g, a, b, b < a, a < b),
+        atan2: lambda g, y, a, b: [(share := g / (a * a + b * b)) * b, -(share * a)],
+        ewise_fma: lambda g, y, a, b, c: [g * b, g * a, g],
+        where: lambda g, y, test, a, b: [None, emit(where, test, g, 0), emit(where, test, 0, g)],
+        negative: lambda g, y, x: [-g],
+        absolute: lambda g, y, x: [g * ((x > 0).astype(x.dtype) - (x < 0).astype(x.dtype))],
+        relu: lambda g, y, x: [emit(where, y <= 0, 0, g)],
+        sqrt: lambda g, y, x: [g / (y + y)],
+        exp: lambda g, y, x: [g * y],
+        expm1: lambda g, y, x: [g * emit(exp, x)],
+        log: lambda g, y, x: [g / x],
+        log1p: lambda g, y, x: [g / (1 + x)],
+        sin: lambda g, y, x: [g * emit(cos, x)],
+        cos: lambda g, y, x: [-(g * emit(sin, x))],
+        tan: lambda g, y, x: [g * (1 + y * y)],
+        asin: lambda g, y, x: [g / emit(sqrt, (1 - x) * (1 + x))],
+        acos: lambda g, y, x: [-g / emit(sqrt, (1 - x) * (1 + x))],
+        atan: lambda g, y, x: [g / (1 + x * x)],
+        sinh: lambda g, y, x: [g * emit(cosh, x)],
+        cosh: lambda g, y, x: [g * emit(sinh, x)],
+        tanh: lambda g, y, x: [g * (1 - y * y)],
+        asinh: lambda g, y, x: [g / emit(cosh, y)],
+        acosh: lambda g, y, x: [g / emit(sinh, y)],
+        atanh: lambda g, y, x: [g / ((1 - x) * (1 + x))],
+        erf: lambda g, y, x: [g * (2 / math.sqrt(math.pi)) * emit(exp, -(x * x))],
+        sigmoid: lambda g, y, x: [g * (y * (1 - y))],
+    }
+)

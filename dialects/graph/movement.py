@@ -1,7 +1,10 @@
 """Ops that rearrange elements, and ops that make them from sizes."""
 
+from collections.abc import Mapping
+
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import Int, Ints, Size, Sizes
+from tilewright.dialects.graph.adjoints import Gradients, Term, emit, gradient_of, number
 from tilewright.dialects.graph.declare import (
     Kind,
     declare,
@@ -11,7 +14,7 @@ from tilewright.dialects.graph.declare import (
     require_at_most,
     require_equal,
 )
-from tilewright.dialects.graph.elementwise import broadcast_index
+from tilewright.dialects.graph.elementwise import broadcast_index, where
 from tilewright.dialects.loop.analysis import flat_index
 from tilewright.dialects.loop.scalar import Scalar, as_scalar, guarded
 from tilewright.dialects.loop.tensors import Tensor, compute
@@ -60,6 +63,11 @@ def reshape(x: Tensor, *, shape: Sizes) -> Tensor:
     return compute(shape, element, "reshape")
 
 
+@gradient_of(reshape)
+def _reshape_gradient(g: Term, _: Term, x: Term, *, shape: Shape) -> Gradients:
+    return [g.reshape(x.shape)]
+
+
 @declare(Kind.STRIDED)
 def transpose(x: Tensor, *, axes: Ints) -> Tensor:
     """Axis k of the result is axis `axes[k]` of the operand."""
@@ -71,6 +79,11 @@ def transpose(x: Tensor, *, axes: Ints) -> Tensor:
     return compute(shape, lambda *i: x[[i[axes.index(axis)] for axis in range(x.rank)]], "transpose")
 
 
+@gradient_of(transpose)
+def _transpose_gradient(g: Term, *_: Term, axes: tuple[int, ...]) -> Gradients:
+    return [g.transpose([axes.index(axis) for axis in range(g.rank)])]
+
+
 @declare(Kind.STRIDED)
 def broadcast_to(x: Tensor, *, shape: Sizes) -> Tensor:
     problem = f"can't broadcast {format_shape(x.shape)} to {format_shape(shape)}"
@@ -79,6 +92,23 @@ def broadcast_to(x: Tensor, *, shape: Sizes) -> Tensor:
         if size != 1:
             require_equal(size, target, problem)
     return compute(shape, lambda *i: x[broadcast_index(x.shape, i)], "broadcast")
+
+
+@gradient_of(broadcast_to)
+def _broadcast_gradient(g: Term, _: Term, x: Term, *, shape: Shape) -> Gradients:
+    return [collapse_sum(g, x.shape)]
+
+
+def collapse_sum(x: Term, shape: Shape) -> Term:
+    """Undo a broadcast from `shape`: sum along the axes that it added or stretched."""
+    problem = (
+        f"can't collapse {format_shape(x.shape)} to {format_shape(shape)}, which doesn't broadcast to it"
+    )
+    expect((extra := x.rank - len(shape)) >= 0, problem)
+    for size, wanted in zip(x.shape[extra:], shape, strict=True):
+        expect(wanted == 1 or not (sym.prove_less(size, wanted) or sym.prove_less(wanted, size)), problem)
+    summed = x.sum([axis for axis, size in enumerate((1,) * extra + shape) if size == 1])
+    return summed.reshape(summed.shape[extra:]).broadcast_to(shape)
 
 
 @declare(Kind.STRIDED, "slice")
@@ -96,6 +126,41 @@ def strided_slice(x: Tensor, *, starts: Sizes, sizes: Sizes, steps: Ints) -> Ten
     )
 
 
+def part(x: Term, axis: int, start: Dim, size: Dim, step: int = 1) -> Term:
+    """A slice along one axis."""
+    starts, steps = with_axis((0,) * x.rank, axis, start), with_axis((1,) * x.rank, axis, step)
+    return emit(strided_slice, x, starts=starts, sizes=with_axis(x.shape, axis, size), steps=steps)
+
+
+def flipped(x: Term, axis: int) -> Term:
+    return x if x.shape[axis] == 1 else part(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
+
+
+def padded(x: Term, amounts: Mapping[int, tuple[Dim, Dim]], value: float = 0) -> Term:
+    """`amounts` has what goes before and after some axes."""
+    before, after = ([amounts.get(axis, (0, 0))[side] for axis in range(x.rank)] for side in (0, 1))
+    return x if set(before + after) <= {0} else emit(pad, x, value, before=before, after=after)
+
+
+def spaced(x: Term, axis: int, step: int) -> Term:
+    """With step - 1 zeros after each element along the axis."""
+    if step == 1:
+        return x
+    apart = padded(x.reshape((*x.shape[: axis + 1], 1, *x.shape[axis + 1 :])), {axis + 1: (0, step - 1)})
+    return apart.reshape(with_axis(x.shape, axis, x.shape[axis] * step))
+
+
+@gradient_of(strided_slice)
+def _slice_gradient(g: Term, _: Term, x: Term, *, starts: Shape, sizes: Shape, steps: Ints) -> Gradients:
+    amounts = {}
+    for axis, (start, size, step) in enumerate(zip(starts, sizes, steps, strict=True)):
+        if step < 0:
+            g, start = flipped(g, axis), start + (size - 1) * step
+        g = spaced(g, axis, abs(step))
+        amounts[axis] = start, x.shape[axis] - start - g.shape[axis]
+    return [padded(g, amounts)]
+
+
 @declare(Kind.INJECTIVE)
 def concat(a: Tensor, b: Tensor, *, axis: Int) -> Tensor:
     """Two operands, since all values of an IRDL variadic must have one type. See `ops.concatenate`."""
@@ -111,6 +176,17 @@ def concat(a: Tensor, b: Tensor, *, axis: Int) -> Tensor:
         return guarded([past], lambda: b[with_axis(i, axis, past)], lambda: a[i])
 
     return compute(shape, element, "concat")
+
+
+@gradient_of(concat)
+def _concat_gradient(g: Term, _: Term, a: Term, b: Term, *, axis: int) -> Gradients:
+    start: Dim = 0
+    # Of a tree of joins, each leaf's gradient is one slice of the whole.
+    if (view := g.made_by(strided_slice)) is not None and set(view[1]["steps"]) == {1}:
+        (whole,), attributes = view
+        if with_axis(whole.shape, axis, g.shape[axis]) == g.shape:
+            g, start = whole, attributes["starts"][axis]
+    return [part(g, axis, start, a.shape[axis]), part(g, axis, start + a.shape[axis], b.shape[axis])]
 
 
 def read_padded(x: Tensor, indices: Shape, fill: Scalar) -> Scalar:
@@ -131,6 +207,13 @@ def pad(x: Tensor, value: Tensor, *, before: Sizes, after: Sizes) -> Tensor:
         return read_padded(x, tuple(k - low for k, low in zip(i, before, strict=True)), value[()])
 
     return compute(shape, element, "pad")
+
+
+@gradient_of(pad)
+def _pad_gradient(g: Term, _: Term, x: Term, value: Term, *, before: Shape, after: Shape) -> Gradients:
+    is_border = emit(pad, number(0, "bool").broadcast_to(x.shape), 1, before=before, after=after)
+    inside = emit(pad, g, 0, before=[-n for n in before], after=[-n for n in after])
+    return [inside, emit(where, is_border, g, 0)]
 
 
 @declare(Kind.INJECTIVE)

@@ -14,7 +14,7 @@ from tilewright.dialects.graph.declare import OPS, GraphOp
 from tilewright.dialects.walk import producer
 
 # The files beside this one that work on ops, and so import it. Every other may declare some.
-_USERS = ("infer", "ops", "reflection", "scopes", "verify", "verify_structure")
+_USERS = ("infer", "lists", "ops", "reflection", "scopes", "verify", "verify_structure")
 
 for _file in pkgutil.iter_modules([str(Path(__file__).parent)]):
     if _file.name not in _USERS:

@@ -9,6 +9,7 @@ as `pack` leaves them, so that a product widens whole vectors:
 
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import Int
+from tilewright.dialects.graph.adjoints import Gradients, Term, emit, gradient_of
 from tilewright.dialects.graph.declare import (
     Kind,
     declare,
@@ -18,7 +19,7 @@ from tilewright.dialects.graph.declare import (
     require_indices_within,
 )
 from tilewright.dialects.graph.indexing import INDEX_DTYPES
-from tilewright.dialects.graph.movement import read_padded
+from tilewright.dialects.graph.movement import iota, read_padded
 from tilewright.dialects.loop.scalar import Scalar, apply, as_index, as_scalar, constant
 from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, reduce_axis, reduce_sum
 from tilewright.symbolic import Dim
@@ -109,3 +110,12 @@ def take_quantized(
         return code.astype("float32") * scale + offset
 
     return compute((*indices.shape, depth), element, "take")
+
+
+@gradient_of(matmul_quantized)
+def _matmul_quantized_gradient(
+    g: Term, _: Term, a: Term, codes: Term, scales: Term, *, bits: int, columns: int
+) -> Gradients:
+    """The matrix stays as it is."""
+    every = emit(iota, length=columns)
+    return [g @ emit(take_quantized, codes, scales, every, bits=bits, depth=a.shape[1], columns=columns)]

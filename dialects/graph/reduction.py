@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import Float, Int, Ints
+from tilewright.dialects.graph.adjoints import GRADIENTS, Gradients, Term, emit, gradient_of, number
 from tilewright.dialects.graph.declare import (
     Kind,
     declare,
@@ -13,14 +14,14 @@ from tilewright.dialects.graph.declare import (
     require_at_most,
     require_equal,
 )
-from tilewright.dialects.graph.elementwise import log_one_plus
-from tilewright.dialects.graph.movement import with_axis
+from tilewright.dialects.graph.elementwise import exp, isnan, log_one_plus, sqrt, where
+from tilewright.dialects.graph.movement import flipped, with_axis
 from tilewright.dialects.loop import tensors
 from tilewright.dialects.loop.explicit import Destination, Explicit, serial
 from tilewright.dialects.loop.scalar import Scalar, apply, as_scalar, constant, guarded, select
 from tilewright.dialects.loop.tensors import Reducer, Tensor, compute, inlined, reduce_axis
 from tilewright.symbolic import Dim, Shape, format_shape
-from tilewright.tensor_type import DTYPES, FLOATS, NUMBERS
+from tilewright.tensor_type import DTYPES, FLOATS, NUMBERS, accumulator
 
 
 def _reduce(x: Tensor, axes: Sequence[int], reducer: Reducer, name: str) -> Tensor:
@@ -68,6 +69,27 @@ def reduce_mean(x: Tensor, *, axes: Ints) -> Tensor:
     return _mean(x, axes, "sum")
 
 
+@gradient_of(reduce_sum)
+def _sum_gradient(g: Term, _: Term, x: Term, *, axes: Ints) -> Gradients:
+    return [g.broadcast_to(x.shape)]
+
+
+@gradient_of(reduce_mean)
+def _mean_gradient(g: Term, _: Term, x: Term, *, axes: Ints) -> Gradients:
+    count = number(sym.product(x.shape[axis] for axis in axes), wide := accumulator(x.dtype))
+    return [(g.astype(wide) / count).astype(x.dtype).broadcast_to(x.shape)]
+
+
+def _extreme_gradient(g: Term, y: Term, x: Term, *, axes: Ints) -> Gradients:
+    """Ties share it evenly."""
+    is_extreme = x.equals(y) | emit(isnan, x)
+    ties = is_extreme.astype("int32").sum(axes).astype(x.dtype)
+    return [emit(where, is_extreme, g / ties, 0)]
+
+
+GRADIENTS.update({reduce_max: _extreme_gradient, reduce_min: _extreme_gradient})
+
+
 def _search(x: Tensor, axis: int, reducer: Reducer) -> Tensor:
     """Two plain reductions, since each runs in vectors. As in numpy, NaN beats every number."""
     extreme = _reduce(x, [axis], reducer, "extreme")
@@ -108,6 +130,11 @@ def cumsum(x: Tensor, *, axis: Int) -> Tensor:
     return Explicit(x.type, fill, "cumsum")
 
 
+@gradient_of(cumsum)
+def _cumsum_gradient(g: Term, *_: Term, axis: int) -> Gradients:
+    return [flipped(emit(cumsum, flipped(g, axis), axis=axis), axis)]
+
+
 def _softmax_parts(name: str, x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     """x less its maximum, which keeps exp from overflowing, and the exp of that."""
     expect_dtype(name, FLOATS, x)
@@ -121,6 +148,11 @@ def softmax(x: Tensor, *, axis: Int) -> Tensor:
     _, exps = _softmax_parts("softmax", x, axis)
     total = _reduce(exps, [axis], tensors.reduce_sum, "sum")
     return compute(x.shape, lambda *i: exps[i] * (1 / total[with_axis(i, axis, 0)]), "softmax")
+
+
+@gradient_of(softmax)
+def _softmax_gradient(g: Term, y: Term, _: Term, *, axis: int) -> Gradients:
+    return [y * (g - (g * y).sum([axis]))]
 
 
 @declare(Kind.REDUCTION)
@@ -140,6 +172,11 @@ def log_softmax(x: Tensor, *, axis: Int) -> Tensor:
         return shifted[i] - log_one_plus(rest[row] + (ties[row] - 1))
 
     return compute(x.shape, element, "log_softmax")
+
+
+@gradient_of(log_softmax)
+def _log_softmax_gradient(g: Term, y: Term, _: Term, *, axis: int) -> Gradients:
+    return [g - emit(exp, y) * g.sum([axis])]
 
 
 @declare(Kind.REDUCTION)
@@ -168,3 +205,16 @@ def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: Float) -> Ten
         return centred[i] * (1 / apply("sqrt", variance[row(i)] + epsilon)) * scale[i[last]] + bias[i[last]]
 
     return compute(x.shape, element, "layer_norm")
+
+
+@gradient_of(layer_norm)
+def _layer_norm_gradient(g: Term, y: Term, x: Term, scale: Term, _: Term, *, epsilon: float) -> Gradients:
+    def mean(rows: Term) -> Term:
+        return emit(reduce_mean, rows, axes=[x.rank - 1])
+
+    g, x, scale = (each.astype(accumulator(y.dtype)) for each in (g, x, scale))
+    centred = x - mean(x)
+    inverse = 1 / emit(sqrt, mean(centred * centred) + epsilon)
+    normal, scaled = centred * inverse, g * scale
+    of_x = (scaled - mean(scaled) - normal * mean(scaled * normal)) * inverse
+    return [each.astype(y.dtype) for each in (of_x, g * normal, g)]

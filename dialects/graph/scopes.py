@@ -1,5 +1,7 @@
 """Which symbols an op gives a size to, and which it needs to have one."""
 
+from itertools import takewhile
+
 from mlir import ir
 
 from tilewright import symbolic as sym
@@ -14,6 +16,15 @@ def bound_by(op: ir.Operation) -> set[str]:
     if op.name == "graph.dataflow":
         return set().union(*map(bound_by, operations(body(op))))
     return given_symbols([value_type(op.result)]) if op.name in structure.ARRIVALS else set()
+
+
+def known_before(op: ir.Operation) -> set[str]:
+    """The symbols that have a size where the op stands."""
+    block, known = op.block, set[str]()
+    for earlier in takewhile(lambda each: each != op, operations(block)):
+        known |= bound_by(earlier)
+    known |= given_symbols(map(value_type, block.arguments))
+    return known if op.parent.name == "func.func" else known | known_before(op.parent)
 
 
 def used_symbols(op: ir.Operation) -> set[str]:

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from tilewright.dialects.attributes import Int
+from tilewright.dialects.graph.adjoints import Gradients, Term, emit, gradient_of, zeros
 from tilewright.dialects.graph.declare import Kind, declare, expect, expect_axes, require_at_most
 from tilewright.dialects.graph.movement import with_axis
-from tilewright.dialects.graph.updates import for_each
+from tilewright.dialects.graph.updates import for_each, scatter_along_axis
 from tilewright.dialects.loop.explicit import Destination, Explicit, serial, when
 from tilewright.dialects.loop.scalar import Scalar, apply, as_index, select
 from tilewright.dialects.loop.tensors import Index, Tensor, compute
@@ -78,6 +79,12 @@ def sort(x: Tensor, *, axis: Int) -> Tensor:
     """Ascending, with NaN last."""
     order = _order(x, axis)
     return compute(x.shape, lambda *i: x[with_axis(i, axis, as_index(order[i], x.shape[axis]))], "sort")
+
+
+@gradient_of(sort)
+def _sort_gradient(g: Term, _: Term, x: Term, *, axis: int) -> Gradients:
+    order = emit(argsort, x, axis=axis)
+    return [emit(scatter_along_axis, zeros(x.type), g, order, axis=axis, combine="add")]
 
 
 @declare(Kind.ANCHOR)

@@ -34,7 +34,7 @@ _LARGE_WINDOW = 16
 
 
 @dataclass
-class _Window:
+class Window:
     """The geometry along some axes. `before` and `after` are padding."""
 
     extents: Shape
@@ -96,7 +96,7 @@ def conv(
     filters, depth = w.shape[:2]
     require_equal(x.shape[1], depth * groups, problem)
     require_equal(sym.mod(filters, groups), 0, problem)
-    window = _Window(x.shape[2:], w.shape[2:], strides, dilations, before, after)
+    window = Window(x.shape[2:], w.shape[2:], strides, dilations, before, after)
     c = reduce_axis(depth)
 
     def element(n: Dim, f: Dim, *at: Dim) -> Reduction | Scalar:
@@ -119,7 +119,7 @@ def conv_packed(
     problem = f"can't convolve {format_shape(x.shape)} with panels of {format_shape(panels.shape)}"
     expect(x.rank >= 3 and panels.rank == 4, problem)
     none = (0,) * (x.rank - 2)
-    geometry = _Window(x.shape[1:-1], window, strides, dilations, none, none)
+    geometry = Window(x.shape[1:-1], window, strides, dilations, none, none)
     w, groups = unpacked(panels, filters, x), panels.shape[0]
     expect_dtype("conv_packed", NUMBERS, x, w)
     depth = sym.floordiv(x.shape[-1], groups)
@@ -153,7 +153,7 @@ def conv_depthwise(
     problem = f"can't convolve {format_shape(x.shape)} with {format_shape(w.shape)} channel by channel"
     expect(x.rank == w.rank + 1 >= 3, problem)
     channels = require_equal(x.shape[-1], w.shape[-1], problem)
-    window = _Window(x.shape[1:-1], w.shape[:-1], strides, dilations, before, after)
+    window = Window(x.shape[1:-1], w.shape[:-1], strides, dilations, before, after)
 
     def element(*i: Dim) -> Reduction | Scalar:
         value = _read_axis_by_axis(x, (i[0], *window.source(i[1:-1]), i[-1]), constant(0, x.dtype))
@@ -162,7 +162,7 @@ def conv_depthwise(
     return compute((x.shape[0], *window.positions, channels), element, "conv")
 
 
-def _pool(x: Tensor, window: _Window, reducer: Reducer, fill: Scalar) -> Tensor:
+def _pool(x: Tensor, window: Window, reducer: Reducer, fill: Scalar) -> Tensor:
     window.skip_trailing_padding()
 
     def element(*i: Dim) -> Reduction | Scalar:
@@ -177,7 +177,7 @@ def window_max(
 ) -> Tensor:
     """Max pooling in any layout: each attribute has an entry for every axis."""
     expect_dtype("window_max", NUMBERS, x)
-    return _pool(x, _Window(x.shape, window, strides, dilations, before, after), reduce_max, lowest(x.dtype))
+    return _pool(x, Window(x.shape, window, strides, dilations, before, after), reduce_max, lowest(x.dtype))
 
 
 @declare(Kind.ANCHOR)
@@ -187,5 +187,5 @@ def window_sum(
     """Sum pooling in any layout: each attribute has an entry for every axis."""
     expect_dtype("window_sum", NUMBERS, x)
     return _pool(
-        x, _Window(x.shape, window, strides, dilations, before, after), reduce_sum, constant(0, x.dtype)
+        x, Window(x.shape, window, strides, dilations, before, after), reduce_sum, constant(0, x.dtype)
     )

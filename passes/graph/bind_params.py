@@ -61,7 +61,7 @@ def bind(module: Module, values: Mapping[str, object]) -> None:
         for name, array in arrays.items():
             constant = constants.constant(array, module.weights)
             params[name].replace_all_uses_with(conform(constant, value_type(params[name])))
-    _remove_inputs(main, [position for position, name in enumerate(names) if name in arrays])
+    remove_inputs(main, [position for position, name in enumerate(names) if name in arrays])
 
 
 def _as_input(name: str, value: object, params: Mapping[str, ir.Value]) -> Array:
@@ -83,7 +83,7 @@ def _fix_sizes(main: ir.Operation, sizes: Mapping[sym.Expr, sym.Dim]) -> None:
     specialize(steps, needs, sizes)
 
 
-def _remove_inputs(main: ir.Operation, positions: list[int]) -> None:
+def remove_inputs(main: ir.Operation, positions: list[int]) -> None:
     names = [name for position, name in enumerate(input_names(main)) if position not in positions]
     for position in reversed(positions):
         body(main).erase_argument(position)

@@ -27,9 +27,14 @@ _REGIONS = ("graph.if", "graph.while", "graph.lambda")
 @register("lambda-lift")
 def lambda_lift(module: Module) -> None:
     """Turn local functions, branches and loops into functions of the module."""
+    lift_regions(module, _REGIONS)
+
+
+def lift_regions(module: Module, kinds: Sequence[str]) -> None:
+    """Only the ops of these names."""
     to_non_dataflow(module)
     _copy_recursive_main(module)
-    _Lifter(module).run()
+    _Lifter(module, kinds).run()
     eliminate_dead_code(module)
 
 
@@ -49,25 +54,31 @@ def _copy_recursive_main(module: Module) -> None:
 
 
 class _Lifter:
-    def __init__(self, module: Module):
-        self._module, self._names = module, set(functions(module))
-        self._pending = [f for f in functions(module).values() if nested(f, *_REGIONS)]
+    def __init__(self, module: Module, kinds: Sequence[str]):
+        self._module, self._names, self._kinds = module, set(functions(module)), kinds
+        self._pending = [f for f in functions(module).values() if nested(f, *kinds)]
 
     def run(self) -> None:
         while self._pending:
             self._function = self._pending.pop()
             self._constant: set[ir.Operation] = set()
-            known = given_symbols(map(value_type, body(self._function).arguments))
-            for op in operations(body(self._function)):
-                bound = bound_by(op)
-                if op.name in _REGIONS:
-                    with ir.InsertionPoint(op), op.location:
-                        replace(op, self._lift(op, known))
-                elif op.name in constants.NAMES or (
-                    ops.declaration(op) and not used_symbols(op) and all(map(self._is_constant, op.operands))
-                ):
-                    self._constant.add(op)
-                known |= bound
+            self._visit(body(self._function), set())
+
+    def _visit(self, block: ir.Block, outside: set[str]) -> None:
+        known = outside | given_symbols(map(value_type, block.arguments))
+        for op in operations(block):
+            bound = bound_by(op)
+            if op.name in self._kinds:
+                with ir.InsertionPoint(op), op.location:
+                    replace(op, self._lift(op, known))
+            elif op.name in _REGIONS:
+                for region in op.regions:
+                    self._visit(region.blocks[0], known)
+            elif op.name in constants.NAMES or (
+                ops.declaration(op) and not used_symbols(op) and all(map(self._is_constant, op.operands))
+            ):
+                self._constant.add(op)
+            known |= bound
 
     def _is_constant(self, value: ir.Value) -> bool:
         return producer(value) in self._constant

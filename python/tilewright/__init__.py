@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tilewright.frontends.onnx import from_onnx
     from tilewright.frontends.tensorflow import from_tensorflow
     from tilewright.frontends.torch import from_torch
+    from tilewright.graph.gradients import gradient
     from tilewright.runtime.archive import load
     from tilewright.runtime.executable import Executable
     from tilewright.schedule import Schedule, Trace
@@ -35,6 +36,7 @@ __all__ = [
     "from_onnx",
     "from_tensorflow",
     "from_torch",
+    "gradient",
     "graph",
     "load",
     "loop",
@@ -57,6 +59,7 @@ _HOMES = {
     "from_onnx": "frontends.onnx",
     "from_tensorflow": "frontends.tensorflow",
     "from_torch": "frontends.torch",
+    "gradient": "graph.gradients",
     "load": "runtime.archive",
     "parse": "dialects.module",
     "tune": "tuning.tune",

@@ -14,6 +14,7 @@ from tilewright.dialects.graph import checks, constants, elementwise, movement
 from tilewright.dialects.graph.declare import GraphOp, Requirement, expect
 from tilewright.dialects.graph.ops import concatenate
 from tilewright.dialects.types import type_of
+from tilewright.dialects.walk import defining_op
 from tilewright.dialects.weights import Array
 from tilewright.frontends.folding import RULES, is_beyond_any_size
 from tilewright.symbolic import Dim, Expr
@@ -91,6 +92,14 @@ def from_array(array: Array, store: dict[str, Array]) -> Value:
     if tensor.dtype in FLOATS or not _is_small(tensor):
         return from_ir(constants.constant(array, store))
     return Value(tensor, elements=as_elements(array))
+
+
+def from_weight(array: Array, store: dict[str, Array], name: str, is_buffer: bool = False) -> Value:
+    """A constant that keeps the name that the model has for it, if it can have a gradient."""
+    value = from_array(array, store)
+    if value.dtype in FLOATS:
+        constants.set_name(defining_op(value.mlir), name, is_buffer)
+    return value
 
 
 def from_sizes(sizes: Sequence[Dim]) -> Value:

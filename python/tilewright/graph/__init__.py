@@ -6,6 +6,7 @@ from tilewright.graph.calls import call_dps, call_extern, shape, shape_of, tenso
 from tilewright.graph.control import construct, function, if_, let, match, while_loop
 from tilewright.graph.equality import structural_equal
 from tilewright.graph.expr import Expr, Var, const
+from tilewright.graph.gradients import register_gradient
 from tilewright.graph.in_place import write
 from tilewright.graph.ops import *  # noqa: F403
 from tilewright.graph.params import bind_params
@@ -40,6 +41,7 @@ __all__ = [
     "pattern",
     "prelude",
     "register_extern",
+    "register_gradient",
     "register_implementation",
     "register_legalize",
     "shape",

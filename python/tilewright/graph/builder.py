@@ -357,14 +357,16 @@ class Builder:
 
 
 @contextmanager
-def emitting_at(op: ir.Operation, module: Module) -> Iterator[tuple[Builder, list[Var]]]:
-    """A builder that emits just before an op of an existing module, and that op's operands.
+def emitting_at(
+    op: ir.Operation, module: Module, place: ir.InsertionPoint | None = None
+) -> Iterator[tuple[Builder, list[Var]]]:
+    """A builder that emits just before an op of an existing module, or at `place`, and that op's operands.
 
     `builder._value(expr)` gives an MLIR value to replace the op with.
     """
     builder = Builder()
     builder._module, builder._data_types = module, value_types.data_types(module.mlir.operation)
-    builder._scopes.append(_Scope(ir.InsertionPoint(op), ChainMap(), used_symbols(op)))
+    builder._scopes.append(_Scope(place or ir.InsertionPoint(op), ChainMap(), used_symbols(op)))
     try:
         yield builder, [builder._var(operand) for operand in op.operands]
     finally:

@@ -23,12 +23,17 @@ from tilewright.value_types import ShapeType, TupleType, ValueType, map_sizes, u
 NOTHING = TupleType(())
 
 
+def loop_function(kernel: Module, taker: str) -> ir.Operation:
+    found = list(functions(kernel).values()) if isinstance(kernel, Module) else []
+    if len(found) != 1 or not (has_blocks(found[0]) or is_lowered(found[0])):
+        raise Error(f"{taker} takes a module of one loop function, from loop.function or Schedule.mod")
+    return found[0]
+
+
 def call_dps(kernel: Module, *arguments: Any) -> Expr:
     """Call the one loop function of a module, scheduled or not. Its symbols are read off the arguments."""
     with mlir_context():
-        found = list(functions(kernel).values()) if isinstance(kernel, Module) else []
-        if len(found) != 1 or not (has_blocks(found[0]) or is_lowered(found[0])):
-            raise Error("call_dps takes a module of one loop function, from loop.function or Schedule.mod")
+        loop_function(kernel, "call_dps")
 
     def emit(bb: Builder) -> ir.Value:
         (function,) = functions(kernel).values()

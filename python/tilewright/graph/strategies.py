@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias
 
 from mlir import ir
 
@@ -20,7 +20,6 @@ from tilewright.passes.graph.implementations import (
     LEGALIZATIONS,
     Build,
     Implementation,
-    Registry,
 )
 from tilewright.targets import Target, parse_target
 from tilewright.tensor_type import TensorType
@@ -41,10 +40,15 @@ Rewrite: TypeAlias = Callable[[Builder, OpCall], Expr | None]
 Condition: TypeAlias = Callable[[OpCall], bool]
 
 
+class _Entries(Protocol):
+    def add(self, entry: Any, /) -> None: ...
+    def remove(self, entry: Any, /) -> None: ...
+
+
 class Registration:
     """It holds for the whole process, until `remove` or the end of a `with` block."""
 
-    def __init__(self, registry: Registry, entry: Implementation):
+    def __init__(self, registry: _Entries, entry: object):
         self._registry, self._entry = registry, entry
         registry.add(entry)
 
@@ -76,7 +80,7 @@ def register_implementation(
     expect(isinstance(name, str) and name != "", f"an implementation needs a name, not {name!r}")
     expect(isinstance(priority, int), f"a priority is an integer, not {priority!r}")
     expect(condition is None or callable(condition), "a condition is a function of the call")
-    entry = Implementation(_find(op), name, _on_ir(build, condition), priority, *_split(target))
+    entry = Implementation(find_op(op), name, _on_ir(build, condition), priority, *_split(target))
     return Registration(IMPLEMENTATIONS, entry)
 
 
@@ -88,11 +92,11 @@ def register_legalize(op: str, rewrite: Rewrite, *, target: str = "cpu") -> Regi
     build = _on_ir(rewrite, None)
     name = getattr(rewrite, "__name__", "legalize")
     return Registration(
-        LEGALIZATIONS, Implementation(_find(op), name, build, DEFINITION_PRIORITY, *_split(target))
+        LEGALIZATIONS, Implementation(find_op(op), name, build, DEFINITION_PRIORITY, *_split(target))
     )
 
 
-def _find(op: str) -> GraphOp:
+def find_op(op: str) -> GraphOp:
     expect(
         isinstance(op, str), f'name the op as the IR does, such as "matmul", not with a {type(op).__name__}'
     )

@@ -39,6 +39,10 @@ def register(name: str, function: Function, override: bool = False) -> None:
     _registry[name] = function
 
 
+def is_registered(name: object) -> bool:
+    return isinstance(name, str) and name in _registry
+
+
 def check_function(name: object, function: object) -> None:
     if not isinstance(name, str) or not (callable(function) or (type(function) is int and function > 0)):
         raise Error("an external function is registered as a name and a callable, or the address of C code")

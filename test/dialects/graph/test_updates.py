@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.graphs import check, random
-from tilewright.dialects.graph import elementwise, updates
+from tilewright.dialects.graph import elementwise, scans, updates
 from tilewright.dialects.graph.declare import OPS
 
 X = random(5, 7)
@@ -62,4 +62,4 @@ def test_cumulative(combine):
     x = X.copy()
     x[:2, 0], x[2, 1] = -np.inf, np.nan
     oracle = getattr(np, combine).accumulate
-    check(lambda x: updates.cumulative(x, axis=0, combine=combine), oracle, x, symbolic=[5])
+    check(lambda x: scans.cumulative(x, axis=0, combine=combine), oracle, x, symbolic=[5])

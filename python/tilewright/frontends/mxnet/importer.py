@@ -27,7 +27,7 @@ from tilewright.frontends.mxnet.node import Node, parsed, plain_attributes
 from tilewright.frontends.mxnet.ops import CONVERTERS, LOSSES
 from tilewright.frontends.mxnet.params import DTYPES
 from tilewright.frontends.mxnet.symbol import VARIABLE, Entry, Symbol, SymbolNode
-from tilewright.frontends.values import Value, from_array, from_ir
+from tilewright.frontends.values import Value, from_ir, from_weight
 
 _LIKE_A_WEIGHT = re.compile(r".*[_.](weight|bias|gamma|beta|(moving|running)_(mean|var))")
 
@@ -150,7 +150,8 @@ class _Scope:
         inputs = list(map(self.find, _operands(node)))
         if node.op == VARIABLE:
             results = [
-                self._given.get(node.name) or from_array(self._weights[node.name], self._module.weights)
+                self._given.get(node.name)
+                or from_weight(self._weights[node.name], self._module.weights, node.name)
             ]
         elif node.op in self._custom:
             source = SourceNode(node.op, node.name, plain_attributes(node))

@@ -18,7 +18,7 @@ from tilewright.frontends.onnx.node import Destination, Node
 from tilewright.frontends.onnx.ops import CONVERTERS, OTHER_SCHEMAS
 from tilewright.frontends.onnx.schemas import check_node, find_schema
 from tilewright.frontends.onnx.tensors import read_tensor
-from tilewright.frontends.values import from_array
+from tilewright.frontends.values import from_weight
 
 # Past this, functions call each other without end, or Python's stack would run out.
 _MAX_DEPTH = 40
@@ -76,7 +76,7 @@ class Scope:
                 array = read_tensor(self.initializers[name], self.library.into.model_path)
             except Error as error:
                 raise Error(f'initializer "{name}": {error}') from None
-            self.values[name] = from_array(array, self.library.into.module.weights)
+            self.values[name] = from_weight(array, self.library.into.module.weights, name)
         return self.values[name]
 
     def _convert(self, proto: NodeProto, prefix: str | None) -> None:

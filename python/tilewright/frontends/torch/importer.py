@@ -47,6 +47,8 @@ class Interface:
     dims: Mapping[str, int] | None = None
     keeps_strides: bool = False
     seeded: bool = False
+    # By the id of the tensor.
+    weight_names: Mapping[int, str] = field(default_factory=dict)
 
     def order(self, example: Any) -> list[int]:
         if not isinstance(example, torch.Tensor):
@@ -84,7 +86,9 @@ def import_graph(
             for assumption in interface.assumptions:
                 if symbols.knows(assumption):  # The graph itself checks the sizes that data decides.
                     guards.require(assumption, symbols)
-            scope = Scope(graph, Destination(module, source, converters, next_seed), symbols)
+            scope = Scope(
+                graph, Destination(module, source, converters, next_seed, interface.weight_names), symbols
+            )
             scope.run({**interface.constants, **arguments})
             results = [_result(scope, output, interface).mlir for output in interface.outputs.values()]
             for name, node in interface.updates.items():

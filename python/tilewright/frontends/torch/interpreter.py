@@ -17,7 +17,7 @@ from tilewright.frontends.torch import survey
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.sizes import SYMBOLIC, Symbols
 from tilewright.frontends.torch.tensors import dtype_of, expect_plain, snapshot
-from tilewright.frontends.values import Value, from_array, require_equal
+from tilewright.frontends.values import Value, from_array, from_weight, require_equal
 from tilewright.symbolic import format_shape
 
 # Keyword arguments that only say where a result goes, or what its traced type already says.
@@ -32,6 +32,7 @@ class Destination:
     source: str
     converters: Mapping[str, Converter]
     next_seed: Callable[[], Value]
+    weight_names: Mapping[int, str]
 
 
 class Scope:
@@ -58,8 +59,14 @@ class Scope:
             is_size = as_size and not isinstance(value, torch.SymFloat)
             return self.symbols.size(value) if is_size else self.symbols.number(value)
         if isinstance(value, torch.Tensor):
-            value = self.values[argument] = from_array(snapshot(value), self.into.module.weights)
+            value = self.values[argument] = self._weight(value)
         return value
+
+    def _weight(self, tensor: torch.Tensor) -> Value:
+        array, store = snapshot(tensor), self.into.module.weights
+        if (name := self.into.weight_names.get(id(tensor))) is None:
+            return from_array(array, store)
+        return from_weight(array, store, name, is_buffer=not isinstance(tensor, torch.nn.Parameter))
 
     def _convert(self, node: fx.Node) -> Any:
         if node.target is operator.getitem:

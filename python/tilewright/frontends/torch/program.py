@@ -52,7 +52,13 @@ def interface_of(program: ExportedProgram, dims: Mapping[str, int] | None, needs
         inputs[name := fresh_name(target, inputs)] = node
         written[name] = updated[target]
     return Interface(
-        inputs, constants, outputs, written, list(assumptions(program, examples, needs_two)), dims
+        inputs,
+        constants,
+        outputs,
+        written,
+        list(assumptions(program, examples, needs_two)),
+        dims,
+        weight_names={id(tensor): name for name, tensor in reversed(weights.items())},
     )
 
 

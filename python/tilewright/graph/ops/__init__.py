@@ -37,6 +37,7 @@ from tilewright.graph.ops.arithmetic import (
     sigmoid,
     sin,
     sqrt,
+    stop_gradient,
     subtract,
     tanh,
     where,
@@ -48,6 +49,7 @@ from tilewright.graph.ops.reductions import all, any, argmax, argmin, cumsum, ma
 from tilewright.graph.ops.selection import argsort, index, nonzero, sort, take, take_along_axis, unique
 from tilewright.graph.ops.shapes import (
     broadcast_to,
+    collapse_sum,
     concatenate,
     expand_dims,
     pad,
@@ -75,6 +77,7 @@ __all__ = [
     "broadcast_to",
     "ceil",
     "clip",
+    "collapse_sum",
     "concatenate",
     "conv",
     "cos",
@@ -131,6 +134,7 @@ __all__ = [
     "sqrt",
     "squeeze",
     "stack",
+    "stop_gradient",
     "subtract",
     "sum",
     "take",

@@ -63,6 +63,7 @@ tanh = _unary(elementwise.tanh, "The hyperbolic tangent.")
 erf = _unary(elementwise.erf, "The error function.")
 relu = _unary(elementwise.relu, "maximum(x, 0).")
 sigmoid = _unary(elementwise.sigmoid, "1 / (1 + exp(-x)).")
+stop_gradient = _unary(elementwise.stop_gradient, "x, through which no gradient passes.")
 
 
 @operator

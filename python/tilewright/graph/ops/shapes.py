@@ -8,6 +8,7 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import movement, ops
+from tilewright.dialects.graph.adjoints import Term
 from tilewright.dialects.graph.declare import expect
 from tilewright.graph.expr import as_dims, operator
 from tilewright.graph.ops.arguments import (
@@ -129,3 +130,9 @@ def pad(x: ir.Value, pad_width: Sequence[tuple[Dim | str, Dim | str]], value: Op
     )
     before, after = (as_dims([pair[side] for pair in pad_width]) for side in (0, 1))
     return movement.pad(*tensors("pad", x, value), before=before, after=after)
+
+
+@operator
+def collapse_sum(x: ir.Value, shape: Any) -> ir.Value:
+    """The reverse of `broadcast_to`: sum along the axes that `shape` lacks or has as 1."""
+    return movement.collapse_sum(Term(tensor(x)), as_dims(shape)).value

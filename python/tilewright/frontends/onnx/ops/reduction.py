@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from tilewright.dialects.graph import elementwise, movement, reduction, updates
+from tilewright.dialects.graph import elementwise, movement, reduction, scans
 from tilewright.dialects.graph.declare import GraphOp, expect
 from tilewright.frontends import late
 from tilewright.frontends.arrays import (
@@ -104,7 +104,7 @@ def _running(combine: str, identity: float) -> Converter:
         if combine == "add":
             y = apply(reduction.cumsum, y, axis=axis)
         else:
-            y = apply(updates.cumulative, y, axis=axis, combine=combine)
+            y = apply(scans.cumulative, y, axis=axis, combine=combine)
         return (flipped(y, axis) if reverse else y).reshape(x.shape)
 
     return convert

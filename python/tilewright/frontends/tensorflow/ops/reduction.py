@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from tilewright.dialects.graph import elementwise, reduction, updates
+from tilewright.dialects.graph import elementwise, reduction, scans
 from tilewright.dialects.graph.declare import GraphOp, expect
 from tilewright.frontends.arrays import axis_of, drop_axes, expect_rank, flipped, padded
 from tilewright.frontends.idioms import batch_normalized, mean, response_normalized, widened
@@ -43,7 +43,7 @@ def _running(combine: str, neutral: int) -> Converter:
         if node["exclusive"]:
             shift = [int(other == axis) for other in range(x.rank)]
             x = padded(x, shift, [-amount for amount in shift], "constant", neutral)
-        totals = apply(updates.cumulative, x, axis=axis, combine=combine)
+        totals = apply(scans.cumulative, x, axis=axis, combine=combine)
         return flipped(totals, axis) if reverse else totals
 
     return convert

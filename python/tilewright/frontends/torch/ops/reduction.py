@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from tilewright import symbolic as sym
-from tilewright.dialects.graph import elementwise, reduction, sorting, updates
+from tilewright.dialects.graph import elementwise, reduction, scans, sorting
 from tilewright.dialects.graph.declare import GraphOp
 from tilewright.dialects.graph.indexing import take_along_axis
 from tilewright.frontends.arrays import (
@@ -110,7 +110,7 @@ def _running(combine: str) -> Converter:
         wide, axis = with_axis(promoted(node.dtype, x)[0], dim)
         if combine == "add":
             return apply(reduction.cumsum, wide, axis=axis).reshape(x.shape)
-        return apply(updates.cumulative, wide, axis=axis, combine=combine).reshape(x.shape)
+        return apply(scans.cumulative, wide, axis=axis, combine=combine).reshape(x.shape)
 
     return convert
 
@@ -125,7 +125,7 @@ def _running_extreme(combine: str) -> Converter:
             equal(wide, best) | apply(elementwise.isnan, wide) if x.dtype in FLOATS else equal(wide, best)
         )
         places = where(is_best, along(positions(wide.shape[axis]), axis, wide.rank), 0)
-        latest = apply(updates.cumulative, places, axis=axis, combine="maximum")
+        latest = apply(scans.cumulative, places, axis=axis, combine="maximum")
         return [best.reshape(x.shape), latest.reshape(x.shape)]
 
     return convert

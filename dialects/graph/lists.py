@@ -1,0 +1,56 @@
+"""Joins the tensors of a linked list, whose constructor `Cons` holds the last item and the list before it."""
+
+from mlir import ir
+
+from tilewright import symbolic as sym
+from tilewright.dialects.graph import control, ops, structure
+from tilewright.dialects.graph.adjoints import number, zeros
+from tilewright.dialects.graph.control import ANY
+from tilewright.dialects.graph.movement import with_axis
+from tilewright.dialects.value_types import value_type
+from tilewright.symbolic import Dim
+from tilewright.tensor_type import TensorType
+from tilewright.value_types import FunctionType, ShapeType, TupleType, ValueType, map_sizes
+
+
+def _named(value: ValueType) -> ValueType:
+    return map_sizes(value, lambda size: structure.fresh_symbol() if size == ANY else size)
+
+
+def _exceeds(count: Dim, limit: int) -> ir.Value:
+    return (number(count, "int64") > limit).value
+
+
+def joined(cells: ir.Value, count: Dim, item: TensorType, axis: int) -> ir.Value:
+    """All `count` items along an axis that they have. By halves, so each is copied log n times.
+
+    A size of `item` may be ANY.
+    """
+    data, whole = value_type(cells), TensorType(with_axis(item.shape, axis, ANY), item.dtype)
+    with_rest, length = TupleType((whole, data)), structure.fresh_symbol()
+
+    def last(function: ir.Value, items: ir.Value, many: Dim) -> list[ir.Value]:
+        size = structure.build("shape", ShapeType((many,)))
+        return structure.elements(control.invoke(function, _named(with_rest), items, size))
+
+    def join(itself: ir.Value, items: ir.Value, _: ir.Value) -> ir.Value:
+        def one() -> ir.Value:
+            return structure.make_tuple(control.fields_of(items, "Cons", [_named(item), data]))
+
+        def halves() -> ir.Value:
+            later, rest = last(itself, items, length // 2)
+            earlier, rest = last(itself, rest, length - length // 2)
+            return structure.make_tuple([ops.concatenate([earlier, later], axis), rest])
+
+        return control.branch(_exceeds(length, 1), _named(with_rest), halves, one)
+
+    def some() -> ir.Value:
+        opened = map_sizes(with_rest, lambda size: size if isinstance(size, int) else ANY)
+        return last(control.closure(FunctionType((data, ShapeType((length,))), opened), join), cells, count)[
+            0
+        ]
+
+    def none() -> ir.Value:
+        return zeros(TensorType(tuple(sym.substitute(n, {ANY: 0}) for n in whole.shape), item.dtype)).value
+
+    return control.branch(_exceeds(count, 0), _named(whole), some, none)

@@ -1,0 +1,1 @@
+"""The parts of the pass `gradient`: reverse-mode differentiation."""

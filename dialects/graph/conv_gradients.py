@@ -1,4 +1,4 @@
-"""The gradients of the convolutions in `window.py`: a convolution for the image, a contraction for the filters."""
+"""The gradients of the convolutions in `window.py`: a convolution and a contraction."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -174,7 +174,7 @@ def _scatter_gradient(
     if not is_product:  # Ties share it evenly.
         share = g / counts.astype(g.dtype)
         return [emit(where, marks[0], share, 0), emit(where, marks[1], read(share), 0)]
-    # The product of the other factors. The zeros are kept out of it and counted, so that it can be a quotient.
+    # The product of the other factors. Zeros are left out and counted, so that it can be a quotient.
     factors = [emit(where, mark, 1, each) for mark, each in zip(marks, (x, updates), strict=True)]
     product = g * put(*factors, combine)
     return [

@@ -38,6 +38,7 @@ from tilewright.passes.graph.reverse.leaves import assembled, leaf_types, leaves
 from tilewright.passes.graph.reverse.loops import rename_local_sizes
 from tilewright.passes.graph.reverse.rules import expand
 from tilewright.passes.graph.reverse.sweep import Sweep
+from tilewright.passes.graph.set_mode import set_mode
 from tilewright.passes.graph.simplify import simplify
 from tilewright.passes.registry import register
 from tilewright.tensor_type import FLOATS, TensorType
@@ -139,13 +140,14 @@ def _prepare(module: Module, weights: Sequence[str]) -> None:
         expect("main" not in called, "main calls itself, so only its inputs can be differentiated by")
         inline(module)
         weights_to_inputs(module, weights)
+    set_mode(module)
     lift_regions(module, ["graph.lambda"])
     for op in nested(module.mlir.operation, "graph.branch"):
         with ir.InsertionPoint(op), op.location:
             replace(op, _as_if(op))
     remove_closures(module)
     inline(module)
-    # A layer that an exporter has spelled out has a faster gradient as one op. The user's rule must see its op.
+    # A layer that is spelled out has a faster gradient as one op. But a user's rule has to see its op.
     if not any(rule.subject in OPS for rule in CUSTOM_RULES):
         for step in insert_checks, simplify, eliminate_common_subexpressions, recognize:
             step(module)

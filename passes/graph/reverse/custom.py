@@ -16,7 +16,7 @@ Build: TypeAlias = Callable[[ir.Operation, Module, ir.Value], Sequence[ir.Value 
 
 @dataclass(frozen=True, eq=False)
 class CustomRule:
-    """`subject` is an op's name in the IR, an external function's name, or a loop function's `fingerprint`."""
+    """`subject` is an op's name in the IR, "extern " and a name, or a loop function's `fingerprint`."""
 
     subject: str
     build: Build

@@ -26,7 +26,7 @@ def gradient(module: Module, wrt: Iterable[str] | None = None, *, of: str | int 
     """A module whose main returns the value, and then its gradient for each name. `module` is left as it was.
 
     `wrt` names inputs of main or weights of an imported model; by default it is all the float inputs. If main
-    has several results, `of` is the name or position of the scalar, and all of them come before the gradients.
+    has several results, `of` is the scalar's name or position, and all of them come before the gradients.
     """
     names = list(wrt) if isinstance(wrt, Iterable) and not isinstance(wrt, str) else None
     if wrt is not None and (names is None or not all(isinstance(name, str) for name in names)):
@@ -53,7 +53,7 @@ Rule: TypeAlias = Callable[[Builder, DifferentiatedCall, Var], Sequence[Any]]
 
 
 def register_gradient(op: str | Module, rule: Rule) -> Registration:
-    """`rule(bb, call, g)` gets the gradient of `call.result`, and returns one or None for each of `call.args`.
+    """`rule(bb, call, g)` gets the gradient of `call.result`, and lists one or None for each of `call.args`.
 
     `op` is an op's name in the IR, whose own gradient this replaces, the name of a registered external
     function, or the module of a loop function that `call_dps` is given.
@@ -79,7 +79,7 @@ def _on_ir(rule: Rule) -> Build:
             found = rule(bb, call, bb._var(g))
             expect(
                 isinstance(found, list | tuple) and len(found) == len(arguments),
-                f"a registered gradient must return a list with a gradient or None for each of {len(arguments)} arguments",
+                f"a registered gradient must return a list of {len(arguments)}: a value or None an argument",
             )
             return [
                 None if each is None else _checked(bb._value(as_expr(each, arg.type)), arg, position)

@@ -112,6 +112,16 @@ ROWS = {
         row("softmax", X, axis=0),
         row("log_softmax", X, axis=1),
         row("layer_norm", normal(2, N, 4), VECTOR, normal(4, seed=1), epsilon=0.1),
+        row("dropout", X, rate=0.5, shared=[]),
+        row(
+            "batch_norm",
+            X,
+            *(normal(4, seed=k) for k in range(3)),
+            LARGE[0],
+            axis=1,
+            epsilon=0.1,
+            momentum=0.1,
+        ),
         row("determinant", normal(2, N, N)),
     ],
     "scans": [
@@ -125,6 +135,10 @@ ROWS = {
         row("matmul", X, normal(M, 4, 2)),
         row("matmul", normal(2, 1, N, 4), normal(M, 4, 2)),
         row("matmul_packed", X, normal(2, 4, 4), columns=7),
+    ],
+    "attention": [
+        row("attention_scores", normal(4, 2, N, 2), normal(2, M, N), group=2),
+        row("attention_values", normal(2, 2, M, N), normal(1, M, 2), group=1, nan_to_zero=1),
     ],
     "convolutions": [
         row(
@@ -174,11 +188,12 @@ ROWS = {
 }
 # Differences can't check these: the first is meant to disagree, and the other only takes float32.
 TESTED_ELSEWHERE = {"stop_gradient", "matmul_quantized"}
+WRITTEN_OUT_FIRST = {"dropout", "batch_norm"}
 # Their results, or all their operands, are no floats.
 DISCRETE = """
-    argmax argmin argsort bitwise_and bitwise_not bitwise_or bitwise_xor equal iota isnan left_shift less less_equal
-    logical_and logical_not logical_or logical_xor random_uniform right_shift size_value suppress top_positions
-    true_positions window_argmax
+    argmax argmin argsort bitwise_and bitwise_not bitwise_or bitwise_xor equal iota isnan left_shift
+    less less_equal logical_and logical_not logical_or logical_xor random_uniform right_shift
+    size_value suppress top_positions true_positions window_argmax
 """
 # These are refused with an error.
 WITHOUT_GRADIENT = "bitcast take_quantized conv_winograd winograd_input winograd_output"
@@ -186,7 +201,7 @@ WITHOUT_GRADIENT = "bitcast take_quantized conv_winograd winograd_input winograd
 
 def test_every_op_has_a_row_or_a_reason():
     with_rows = {op for rows in ROWS.values() for op, *_ in rows} | TESTED_ELSEWHERE
-    assert {op.name for op in (*GRADIENTS, *FLAT, *EXPANSIONS)} == with_rows
+    assert {op.name for op in (*GRADIENTS, *FLAT, *EXPANSIONS)} == with_rows - WRITTEN_OUT_FIRST
     assert {op.name for op in OPS.values()} - with_rows == {*DISCRETE.split(), *WITHOUT_GRADIENT.split()}
 
 

@@ -57,6 +57,25 @@ LOWER_KERNEL = (
     *TO_LLVM,
 )
 
+# A module of one kernel, to device code and a plan of its launches.
+LOWER_GPU_KERNEL = (
+    "default-schedule",
+    "bufferize-kernels",
+    "remap-loops",
+    "flatten-buffers",
+    "group-launches",
+    "privatize-buffers",
+    "reduce-across-threads",
+    "pipeline-copies",
+    "place-buffers",
+    "map-threads",
+    "place-barriers",
+    "widen-accesses",
+    "expand-math",
+    "outline-launches",
+    "lower-to-nvvm",
+)
+
 # The passes of `compile` that correctness doesn't need, with the lowest opt level at which each runs.
 OPT_LEVELS = {
     "simplify": 1,
@@ -73,4 +92,9 @@ OPT_LEVELS = {
 }
 REQUIRED = {"infer-type", *OPTIMIZE, *LOWER_GRAPH, "emit-host"} - OPT_LEVELS.keys()
 
-PIPELINES = {"optimize": OPTIMIZE, "lower-graph": LOWER_GRAPH, "lower-kernel": LOWER_KERNEL}
+PIPELINES = {
+    "optimize": OPTIMIZE,
+    "lower-graph": LOWER_GRAPH,
+    "lower-kernel": LOWER_KERNEL,
+    "lower-gpu-kernel": LOWER_GPU_KERNEL,
+}

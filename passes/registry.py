@@ -11,7 +11,7 @@ from typing import TypeVar
 from tilewright.errors import Error
 from tilewright.targets import Target
 
-_LEVELS = ("graph", "lowering", "kernel")
+_LEVELS = ("graph", "lowering", "kernel", "gpu")
 MAX_OPT_LEVEL = 2
 
 

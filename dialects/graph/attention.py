@@ -12,8 +12,17 @@ from tilewright.dialects.attributes import Int, Size
 from tilewright.dialects.graph.declare import Kind, declare, expect, expect_dtype, require_equal
 from tilewright.dialects.loop.scalar import Scalar, all_nonnegative, apply, guarded, lowest, select
 from tilewright.dialects.loop.scaled import factor_of, least_finite, reduce_scaled, scaled
-from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, reduce_axis, reduce_sum, reducer
+from tilewright.dialects.loop.tensors import (
+    Reduction,
+    Tensor,
+    compute,
+    inlined,
+    reduce_axis,
+    reduce_sum,
+    reducer,
+)
 from tilewright.symbolic import Dim, Shape, format_shape
+from tilewright.tensor_type import HALVES
 
 Sum: TypeAlias = Reduction | Scalar
 DTYPES, ONLINE_DTYPES = ("float32", "float64"), ("float32",)
@@ -43,8 +52,16 @@ def _shared_index(steps: Shape, indices: Shape) -> Shape:
     return tuple(0 if step == 0 else sym.floordiv(k, step) for step, k in zip(steps, indices, strict=False))
 
 
+def _beside(x: Tensor, partner: Tensor) -> Tensor:
+    """Keys and values may be stored in half precision."""
+    if x.dtype not in HALVES or partner.dtype != "float32":
+        return x
+    return inlined(compute(x.shape, lambda *i: x[i].astype("float32"), x.name))
+
+
 def _scorer(name: str, queries: Tensor, keys: Tensor, group: int) -> Callable[[Shape, Dim, Dim], Sum]:
     """The score at the indices of a tile, of a key and of one of the tile's queries."""
+    keys = _beside(keys, queries)
     expect_dtype(name, DTYPES, queries, keys)
     problem = f"can't score queries {format_shape(queries.shape)} with keys {format_shape(keys.shape)}"
     steps = _sharing(keys, queries, group, problem)
@@ -125,6 +142,7 @@ def attention_values(scores: Tensor, values: Tensor, *, group: Int, nan_to_zero:
 
     That gives (..., tiles, width, depth). With `nan_to_zero`, a query whose softmax is NaN gives zeros.
     """
+    values = _beside(values, scores)
     expect_dtype("attention_values", DTYPES, scores, values)
     value, masked = _value_reader(scores, values, group), compute(scores.shape, lambda *i: scores[i], MASKED)
     _, total, weighted = _softmax_sums(masked, value, values.shape[-1])
@@ -138,6 +156,7 @@ def attention_values(scores: Tensor, values: Tensor, *, group: Int, nan_to_zero:
 @declare(Kind.ANCHOR, widens=False)
 def attention_online(scores: Tensor, values: Tensor, *, group: Int, nan_to_zero: Int, chunk: Size) -> Tensor:
     """`attention_values` with an online softmax: each chunk's sums join those under a running maximum."""
+    values = _beside(values, scores)
     expect_dtype("attention_online", ONLINE_DTYPES, scores, values)
     value, depth = _value_reader(scores, values, group), values.shape[-1]
     *tiles, keys, width = scores.shape

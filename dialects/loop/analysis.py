@@ -69,6 +69,10 @@ class Block:
         return 0 in self.extents
 
     @property
+    def is_padded(self) -> bool:
+        return not self.is_explicit and self.extents[: self.type.rank] != self.type.shape
+
+    @property
     def is_reduction(self) -> bool:
         return not self.is_explicit and len(self.axes) > self.type.rank
 

@@ -16,7 +16,7 @@ from tilewright.symbolic import Dim
 
 _Predicate = arith.CmpIPredicate
 # For `a predicate b`: the sign of a - b that it bounds, and by how much it is clear of 0.
-_MARGINS = {_Predicate.sge: (1, 0), _Predicate.sgt: (1, 1), _Predicate.sle: (-1, 0), _Predicate.slt: (-1, 1)}
+MARGINS = {_Predicate.sge: (1, 0), _Predicate.sgt: (1, 1), _Predicate.sle: (-1, 0), _Predicate.slt: (-1, 1)}
 
 
 def check_bounds(function: ir.Operation) -> None:
@@ -70,7 +70,7 @@ def _facts(condition: ir.Value, holds: bool, reader: IndexReader) -> list[Dim]:
         return _facts(op.operands[0], not holds, reader)
     if op is None or op.name != "arith.cmpi" or not isinstance(op.operands[0].type, ir.IndexType):
         return []
-    if (margin := _MARGINS.get(op.attributes["predicate"].value)) is None:
+    if (margin := MARGINS.get(op.attributes["predicate"].value)) is None:
         return []
     slack = margin[0] * (reader(op.operands[0]) - reader(op.operands[1])) - margin[1]
     return [slack if holds else -slack - 1]

@@ -42,6 +42,8 @@ SIGNATURES = (
     OpSignature("output", attributes={"index": INT}),
     # Once a kernel is in linalg: the element at some offsets from one of the op's operand elements.
     OpSignature("neighbor", values=("element",), indices=True),
+    # In a kernel for a GPU: where the run of elements lies whose first and last these loads would give.
+    OpSignature("address", values=("first", "last")),
 )
 
 # On a function that `legalize` made. The checks of the graph that calls it keep its accesses in bounds.
@@ -57,8 +59,12 @@ BAND = "loop.band"
 LAYOUT = "loop.layout"
 INTRINSIC = "loop.intrinsic"
 
-# The one annotation of a user's that lowering acts on.
-PREFETCH = "prefetch"
+# On an output's block: its axes run to these extents, past its shape, where nothing is stored.
+PADDED = "loop.padded"
+
+# The annotations of a schedule that lowering acts on. In the IR each has "user." before it.
+PREFETCH, STAGES = "prefetch", "pipeline_stages"
+THREAD, SCOPE, ROW_ALIGNMENT = "thread", "storage_scope", "row_alignment"
 
 MAX_UNROLL = 64
 
@@ -83,6 +89,8 @@ def is_explicit(block: ir.Operation) -> bool:
 def axis_extents(block: ir.Operation) -> Shape:
     if is_explicit(block):
         return tuple(DIMS.decode(block.attributes["loops"]))
+    if PADDED in block.attributes:
+        return tuple(DIMS.decode(block.attributes[PADDED]))
     return type_of(block.result).shape + reduction_extents(block)
 
 
@@ -131,8 +139,18 @@ def is_lowered(function: ir.Operation) -> bool:
 
 
 def loop_kind(op: ir.Operation) -> str:
-    """How a schedule marked an scf.for: "parallel", "vectorize", "unroll" or ""."""
+    """How a schedule marked an scf.for: "parallel", "vectorize", "unroll", "reduce" (across threads) or ""."""
     return str(op.attributes[KIND].value) if op.name == "scf.for" and KIND in op.attributes else ""
+
+
+def annotation(op: ir.Operation, key: str) -> ir.Attribute | None:
+    return op.attributes.get(f"user.{key}")
+
+
+def loop_thread(op: ir.Operation) -> str:
+    """What a schedule bound an scf.for to, such as "threadIdx.x", or ""."""
+    found = annotation(op, THREAD) if op.name == "scf.for" else None
+    return found.value if isinstance(found, ir.StringAttr) else ""
 
 
 def marked_loops(root: ir.Operation, *kinds: str) -> list[ir.Operation]:

@@ -11,6 +11,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.contraction import matmul, matmul_packed, pack
 from tilewright.dialects.graph.elementwise import cast
+from tilewright.dialects.graph.implicit_gemm import conv_implicit
 from tilewright.dialects.graph.movement import pad, reshape, transpose
 from tilewright.dialects.graph.window import conv, conv_depthwise, conv_packed
 from tilewright.dialects.module import Module
@@ -25,9 +26,9 @@ from tilewright.tensor_type import accumulator
 
 @register("choose-layouts")
 def choose_layouts(module: Module, target: Target) -> None:
-    """Put convolutions channels last, and pack the right operands of products in panels."""
+    """Put convolutions channels last, and for a CPU pack the right operands of products in panels."""
     rules: Rules = [
-        ([matmul], partial(_pack_matmul, target)),
+        ([matmul], _join_rows if target.gpu else partial(_pack_matmul, target)),
         ([conv], absorb_padding),
         ([conv], partial(_pack_conv, target)),
     ]
@@ -72,6 +73,16 @@ def _is_swapped(x: ir.Value) -> bool:
     return view is not None and ops.attributes(view)["axes"] == (*range(rank - 2), rank - 1, rank - 2)
 
 
+def _join_rows(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    """If all batches meet the same matrix, their rows make one product."""
+    a, b = op.operands
+    left, right = type_of(a), type_of(b)
+    if max(left.rank, right.rank) == 2 or any(size != 1 for size in right.shape[:-2]) or _is_swapped(a):
+        return None
+    a = reshape(a, shape=(sym.product(left.shape[:-1]), left.shape[-1]))
+    return reshape(matmul(a, reshape(b, shape=right.shape[-2:])), shape=type_of(op.result).shape)
+
+
 def _pack_matmul(target: Target, op: ir.Operation, sweep: Sweep) -> ir.Value | None:
     a, b = op.operands
     left, right, result = type_of(a), type_of(b), type_of(op.result)
@@ -106,17 +117,19 @@ def _pack_conv(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
         w = reshape(transpose(w, axes=(*space, 1, 0)), shape=(*window, filters))
         y = conv_depthwise(x, w, before=before, after=after, **steps)
     else:
-        x = pad(x, constants.scalar(0, result.dtype), before=(0, *before, 0), after=(0, *after, 0))
         w = reshape(w, shape=(groups, filters // groups, depth, *window))
         w = transpose(w, axes=(0, *(axis + 1 for axis in space), 2, 1))
         w = reshape(w, shape=(groups, sym.product(window) * depth, filters // groups))
-        x = _converted(x, accumulator(result.dtype))
-        y = conv_packed(
-            x,
-            _panels(target, w, sym.product((result.shape[0], *result.shape[2:])), depth),
-            window=window,
-            filters=filters // groups,
-            **steps,
-        )
+        if target.gpu:
+            y = conv_implicit(x, w, window=window, before=before, after=after, **steps)
+        else:
+            x = pad(x, constants.scalar(0, result.dtype), before=(0, *before, 0), after=(0, *after, 0))
+            y = conv_packed(
+                _converted(x, accumulator(result.dtype)),
+                _panels(target, w, sym.product((result.shape[0], *result.shape[2:])), depth),
+                window=window,
+                filters=filters // groups,
+                **steps,
+            )
         y = reshape(_converted(y, result.dtype), shape=(result.shape[0], *result.shape[2:], filters))
     return transpose(y, axes=(0, result.rank - 1, *range(1, result.rank - 1)))

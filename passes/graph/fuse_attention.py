@@ -19,7 +19,7 @@ from tilewright.dialects.graph.attention import (
 )
 from tilewright.dialects.graph.contraction import matmul
 from tilewright.dialects.graph.declare import GraphOp, Kind
-from tilewright.dialects.graph.elementwise import divide, isnan, multiply, where
+from tilewright.dialects.graph.elementwise import cast, divide, isnan, multiply, where
 from tilewright.dialects.graph.movement import broadcast_to, reshape, strided_slice, transpose
 from tilewright.dialects.graph.reduction import softmax
 from tilewright.dialects.graph.variants import choose, first_rows, may_be_either
@@ -31,7 +31,7 @@ from tilewright.passes.graph.rewrite import Sweep, rewrite
 from tilewright.passes.registry import register
 from tilewright.targets import Target
 from tilewright.targets.tiles import lanes
-from tilewright.tensor_type import itemsize
+from tilewright.tensor_type import HALVES, TensorType, accumulator, itemsize
 
 # How many elementwise ops deep the scores are followed.
 _MOST_STEPS = 8
@@ -39,6 +39,8 @@ _MOST_STEPS = 8
 _MILD = 2.0**-16, 2.0**16
 # Keys in a chunk of the online softmax. On a CPU, joining a chunk's sums costs as much as dozens of keys do.
 _CHUNK, _GPU_CHUNK = 512, 64
+# Queries in a tile on a GPU.
+_GPU_WIDTH = 32
 
 
 @register("fuse-attention")
@@ -50,7 +52,8 @@ def fuse_attention(module: Module, target: Target) -> None:
 def _attention(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
     result, (weights, values) = type_of(op.result), op.operands
     normalising, nan_to_zero = _softmax_behind(weights)
-    if normalising is None or result.dtype not in DTYPES or type_of(weights).shape[:-1] != result.shape[:-1]:
+    dtypes = DTYPES + HALVES if target.gpu else DTYPES
+    if normalising is None or result.dtype not in dtypes or type_of(weights).shape[:-1] != result.shape[:-1]:
         return None
     path = _path_to_product(normalising.operands[0], _MOST_STEPS)
     if path is None or 0 in (*type_of(weights).shape, *(n for x in op.operands for n in type_of(x).shape)):
@@ -84,18 +87,19 @@ def _unfused(path: list[ir.Operation], values: ir.Value, nan_to_zero: bool, most
 
 def _fused(target: Target, path: list[ir.Operation], values: ir.Value, nan_to_zero: bool) -> ir.Value:
     product, *steps = path
-    whole = type_of(product.result)
-    (count, length), width = whole.shape[-2:], lanes(target, whole.dtype)
+    stored = type_of(product.result)
+    whole = TensorType(stored.shape, accumulator(stored.dtype))
+    (count, length), width = whole.shape[-2:], _GPU_WIDTH // 2 if target.gpu else lanes(target, whole.dtype)
     tiles = QueryTiles(whole.rank, width if sym.prove_nonnegative(width - count) else 2 * width)
     keys, scale, key_group = _as_stored(_swapped(tiles.with_rank(product.operands[1])))
     values, group = _ungrouped(tiles.with_rank(values))
-    queries = product.operands[0]
+    queries = _widened(product.operands[0])
     queries = tiles.of(queries if scale == 1 else multiply(queries, constants.scalar(scale, whole.dtype)))
 
     def halves(scoring: GraphOp, weighing: GraphOp, **chunk: sym.Dim) -> ir.Value:
         scores, before = scoring(queries, keys, group=key_group, **chunk), product.result
         for step in steps:
-            operands = [scores if each == before else tiles.of_mask(each) for each in step.operands]
+            operands = [scores if each == before else _widened(tiles.of_mask(each)) for each in step.operands]
             scores, before = _rebuilt(step, operands), step.result
         return weighing(scores, values, group=group, nan_to_zero=int(nan_to_zero), **chunk)
 
@@ -106,10 +110,19 @@ def _fused(target: Target, path: list[ir.Operation], values: ir.Value, nan_to_ze
         tiled = halves(attention_chunk_scores, attention_online, chunk=_chunk(target, length))
         if target.gpu is None and may_be_either(length, longest):
             tiled = choose(halves(attention_scores, attention_values), tiled, size=length, most=longest)
+    tiled = tiled if whole == stored else cast(tiled, dtype=stored.dtype)
     *batch, count_of_tiles, per_tile, depth = type_of(tiled).shape
     padded = reshape(tiled, shape=(*batch, count_of_tiles * per_tile, depth))
     sizes = (*batch, count, depth)
     return strided_slice(padded, starts=[0] * whole.rank, sizes=sizes, steps=[1] * whole.rank)
+
+
+def _widened(x: ir.Value) -> ir.Value:
+    """Scores are never in half precision."""
+    if (kind := type_of(x)).dtype not in HALVES:
+        return x
+    number = constants.scalar_value(x) if kind.rank == 0 else None
+    return cast(x, dtype="float32") if number is None else constants.scalar(number, "float32")
 
 
 def _longest_row(target: Target, width: int) -> int:
@@ -159,7 +172,7 @@ def _path_to_product(value: ir.Value, steps_left: int) -> list[ir.Operation] | N
 def _rebuilt(step: ir.Operation, operands: list[ir.Value]) -> ir.Value:
     """A division costs as much as a dozen multiply-adds."""
     if ops.declaration(step) is divide and (divisor := _mild_number(operands[1])):
-        return multiply(operands[0], constants.scalar(1 / divisor, type_of(step.result).dtype))
+        return multiply(operands[0], constants.scalar(1 / divisor, type_of(operands[0]).dtype))
     return ops.rebuild(step, *operands)
 
 

@@ -47,7 +47,9 @@ _CACHED_VALUES = 1 << 20
 
 @register("winograd")
 def winograd(module: Module, target: Target) -> None:
-    """Use Winograd's algorithm for float32 3x3 convolutions with constant filters and enough channels."""
+    """On a CPU, use Winograd's algorithm for float32 3x3 convolutions with many constant filters."""
+    if target.gpu:
+        return
     elementwise = [op for op in OPS.values() if op.kind is Kind.ELEMENTWISE]
     rules: Rules = [
         ([conv], absorb_padding),

@@ -8,7 +8,7 @@ from tilewright.dialects.diagnostics import error_at
 from tilewright.dialects.functions import callee_name, function_name, input_types, result_types, set_signature
 from tilewright.dialects.indices import IndexEmitter, IndexReader
 from tilewright.dialects.loop.emit_scalar import Symbols
-from tilewright.dialects.loop.ops import INTRINSIC, LAYOUT
+from tilewright.dialects.loop.ops import INTRINSIC, LAYOUT, PADDED, ROW_ALIGNMENT, SCOPE
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.types import storage_type, to_storage
 from tilewright.dialects.walk import (
@@ -23,17 +23,20 @@ from tilewright.dialects.walk import (
     replace,
     terminator,
 )
-from tilewright.passes.kernel.buffers import base_buffer, flat_type, reshaped, shape_of
+from tilewright.passes.kernel.buffers import base_buffer, flat_type, origin_of, reshaped, shape_of
+from tilewright.passes.kernel.crops import forward_stores, is_crop
 from tilewright.passes.kernel.intrinsics import apply_intrinsic
 from tilewright.passes.manager import run_upstream
 from tilewright.passes.registry import register
+from tilewright.targets import Target
 from tilewright.tensor_type import TensorType
 
 _CAST = "builtin.unrealized_conversion_cast"
+_OF_THE_BUFFER = (LAYOUT, PADDED, f"user.{SCOPE}", f"user.{ROW_ALIGNMENT}")
 
 
 @register("bufferize-kernels")
-def bufferize_kernels(module: Module) -> None:
+def bufferize_kernels(module: Module, target: Target) -> None:
     """Give kernels a buffer for each input and result, and turn their linalg ops into loops."""
     root, kernels = module.mlir.operation, lowered_kernels(module)
     for call in nested(root, "func.call"):
@@ -49,11 +52,15 @@ def bufferize_kernels(module: Module) -> None:
                 _take_buffers(kernel)
     run_upstream(root, "one-shot-bufferize", "canonicalize", "cse", "canonicalize")
     for tile in nested(root, "linalg.generic"):
-        if LAYOUT in tile.attributes:
-            _allocation(list(tile.operands)[-1]).attributes[LAYOUT] = tile.attributes[LAYOUT]
+        buffer = origin_of(list(tile.operands)[-1])
+        for key in _OF_THE_BUFFER if buffer.name == "memref.alloc" else ():
+            if key in tile.attributes:
+                buffer.attributes[key] = tile.attributes[key]
         if INTRINSIC in tile.attributes:
-            apply_intrinsic(tile)
+            apply_intrinsic(tile, target)
     for copy in nested(root, "memref.copy"):
+        if is_crop(copy):
+            continue
         # This would become a call into a runtime library that we don't have.
         with ir.InsertionPoint(copy), copy.location:
             linalg.copy(copy.operands[0], outs=[copy.operands[1]])
@@ -63,11 +70,8 @@ def bufferize_kernels(module: Module) -> None:
         with ir.InsertionPoint(op), op.location:
             replace(op, _size(op) if op.name == "memref.dim" else _neighbor(op))
     erase_unused_arithmetic(root)
-
-
-def _allocation(view: ir.Value) -> ir.Operation:
-    op = defining_op(view)
-    return _allocation(op.operands[0]) if op.name in ("memref.subview", "memref.cast") else op
+    for copy in nested(root, "memref.copy"):
+        forward_stores(copy)
 
 
 def _size(dim: ir.Operation) -> ir.Value:

@@ -7,7 +7,7 @@ from mlir import ir
 from tilewright import symbolic as sym
 from tilewright.dialects.diagnostics import error_at
 from tilewright.dialects.indices import IndexReader
-from tilewright.dialects.walk import producer
+from tilewright.dialects.walk import defining_op, producer
 from tilewright.symbolic import Dim, Shape
 
 
@@ -33,6 +33,12 @@ def reshaped(buffer: ir.Value, shape: Shape, emit: Callable[[Dim], ir.Value]) ->
     return ir.Operation.create(
         "memref.reinterpret_cast", [result], [buffer, *sizes, *steps], attributes
     ).result
+
+
+def origin_of(view: ir.Value) -> ir.Operation:
+    """What made the buffer that this is a part of."""
+    op = defining_op(view)
+    return origin_of(op.operands[0]) if op.name in ("memref.subview", "memref.cast") else op
 
 
 def base_buffer(user: ir.Operation, buffer: ir.Value) -> ir.Value:

@@ -10,11 +10,11 @@ from mlir import ir
 from mlir.dialects import memref
 
 from tilewright import symbolic as sym
-from tilewright.dialects.attributes import DIMS
+from tilewright.dialects.attributes import DIMS, INTS
 from tilewright.dialects.indices import IndexReader
 from tilewright.dialects.loop.analysis import flat_index
 from tilewright.dialects.loop.layouts import laid_out_shape, lay_out
-from tilewright.dialects.loop.ops import LAYOUT
+from tilewright.dialects.loop.ops import LAYOUT, ROW_ALIGNMENT, SCOPE, annotation
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import erase_unused_arithmetic, nested
 from tilewright.passes.kernel.buffers import base_buffer, element_bytes, flat_type, reshaped, shape_of
@@ -23,6 +23,7 @@ from tilewright.passes.manager import run_upstream
 from tilewright.passes.registry import register
 from tilewright.runtime.abi import ALIGNMENT
 from tilewright.symbolic import Shape
+from tilewright.targets import Target
 
 # For all of a kernel's buffers together. What doesn't fit goes on the heap.
 _STACK_BYTES = 128 << 10
@@ -31,10 +32,10 @@ _LONGEST_PADDED_ROW = 128
 
 
 @register("flatten-buffers")
-def flatten_buffers(module: Module) -> None:
+def flatten_buffers(module: Module, target: Target) -> None:
     """Normalise loops, flatten accesses, and put small temporary buffers on the stack."""
     for kernel in lowered_kernels(module):
-        _Flattener(kernel).run()
+        _Flattener(kernel, target).run()
         erase_unused_arithmetic(kernel)
     run_upstream(module.mlir.operation, "cse")
 
@@ -46,6 +47,11 @@ def _whole_vectors(length: int) -> int:
     return 16 * whole + (rest and 1 << (rest - 1).bit_length())
 
 
+def _aligned_row(length: int, alignment: ir.Attribute) -> int:
+    factor, offset = INTS.decode(alignment)
+    return int(length + (offset - length) % max(factor, 1))
+
+
 @dataclass(frozen=True)
 class _Buffer:
     flat: ir.Value
@@ -54,8 +60,8 @@ class _Buffer:
 
 
 class _Flattener:
-    def __init__(self, kernel: ir.Operation):
-        self._kernel, self._reader = kernel, IndexReader()
+    def __init__(self, kernel: ir.Operation, target: Target):
+        self._kernel, self._reader, self._is_gpu = kernel, IndexReader(), target.gpu is not None
         self._buffers: dict[ir.Value, _Buffer] = {}
         self._stack_left = _STACK_BYTES
 
@@ -98,9 +104,13 @@ class _Flattener:
         if layout is not None:
             shape = laid_out_shape(layout, shape)
         largest = [max(sym.interval(size)[1], 1) for size in shape]
-        if layout is None and largest and largest[-1] < _LONGEST_PADDED_ROW:
+        if (alignment := annotation(old, ROW_ALIGNMENT)) is not None and largest and largest[-1] < math.inf:
+            largest[-1] = _aligned_row(int(largest[-1]), alignment)
+        elif layout is None and largest and largest[-1] < _LONGEST_PADDED_ROW and not self._is_gpu:
             largest[-1] = _whole_vectors(int(largest[-1]))
-        if (needed := math.prod(largest) * element_bytes(element)) <= self._stack_left:
+        if self._is_gpu:  # Later passes choose between registers, shared memory and global memory.
+            shape = tuple(size if n == math.inf else int(n) for size, n in zip(shape, largest, strict=True))
+        if not self._is_gpu and (needed := math.prod(largest) * element_bytes(element)) <= self._stack_left:
             self._stack_left -= int(needed)
             shape = tuple(map(int, largest))
             flat = memref.alloca(flat_type(element, sym.product(shape)), [], [], alignment=ALIGNMENT)
@@ -109,6 +119,8 @@ class _Flattener:
             flat = memref.alloc(
                 flat_type(element, size), [] if isinstance(size, int) else [self._reader.emit(size)], []
             )
+        if self._is_gpu and (scope := annotation(old, SCOPE)) is not None:
+            flat.owner.attributes[f"user.{SCOPE}"] = scope
         return _Buffer(flat, shape, layout)
 
     def _access(self, op: ir.Operation, old: ir.Value, *values: ir.Value) -> tuple[ir.Value, list[ir.Value]]:

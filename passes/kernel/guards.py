@@ -17,7 +17,7 @@ def fold_known_guards(kernel: ir.Operation) -> None:
     """Once a loop is unrolled, most of its copies are known to be clear of the edges."""
     reader = IndexReader()
     for op in nested(kernel, "arith.cmpi"):
-        for margin in _margins(op.result, reader) or ():
+        for margin in margins_of(op.result, reader) or ():
             if (holds := sym.prove_nonnegative(margin)) or sym.prove_less(margin, 0):
                 with ir.InsertionPoint(op), op.location:
                     op.result.replace_all_uses_with(constant(op.result.type, holds))
@@ -46,7 +46,7 @@ def _hoist(loop: ir.Operation, hoists_left: int) -> None:
             with ir.InsertionPoint(block):
                 copy = clone(loop, {})
                 scf.yield_([])
-            _take_side(nested(copy, "scf.if")[position], side)
+            take_side(nested(copy, "scf.if")[position], side)
             _hoist(copy, hoists_left - 1)
     loop.erase()
 
@@ -56,7 +56,7 @@ def _split_off_interior(loop: ir.Operation) -> None:
     reader, inner = IndexReader(), nested(loop, "scf.for")
     least: list[Dim] = []
     for guard in nested(loop, "scf.if"):
-        if (margins := _margins(guard.operands[0], reader)) is None:
+        if (margins := margins_of(guard.operands[0], reader)) is None:
             return
         for margin in margins:
             if (bound := _least(margin, inner, reader)) is None:
@@ -69,16 +69,16 @@ def _split_off_interior(loop: ir.Operation) -> None:
         branch = scf.IfOp(test, has_else=True)
         with ir.InsertionPoint(branch.then_block):
             for guard in reversed(nested(clone(loop, {}), "scf.if")):
-                _take_side(guard, 0)
+                take_side(guard, 0)
             scf.yield_([])
         loop.move_before(scf.YieldOp([], ip=ir.InsertionPoint(branch.else_block)))
 
 
-def _margins(condition: ir.Value, reader: IndexReader) -> list[Dim] | None:
+def margins_of(condition: ir.Value, reader: IndexReader) -> list[Dim] | None:
     """What must be at least 0 for the condition to hold, if it is of that kind."""
     op = producer(condition)
     if op is not None and op.name == "arith.andi":
-        a, b = (_margins(operand, reader) for operand in op.operands)
+        a, b = (margins_of(operand, reader) for operand in op.operands)
         return None if a is None or b is None else a + b
     if op is None or op.name != "arith.cmpi" or not isinstance(op.operands[0].type, ir.IndexType):
         return None
@@ -123,7 +123,7 @@ def _steps(value: ir.Value, loop: ir.Operation) -> list[ir.Operation] | None:
     return list(dict.fromkeys([*found, op]))
 
 
-def _take_side(guard: ir.Operation, side: int) -> None:
+def take_side(guard: ir.Operation, side: int) -> None:
     if len(guard.regions[side].blocks):
         *steps, end = operations(body(guard, side))
         for op in steps:

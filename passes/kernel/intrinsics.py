@@ -13,6 +13,8 @@ from tilewright.dialects.attributes import STRING
 from tilewright.dialects.indices import index_constant
 from tilewright.dialects.loop.ops import INTRINSIC, KIND
 from tilewright.dialects.walk import body, clone, operations
+from tilewright.passes.kernel.warp_products import WARP_PRODUCTS, emit_warp_product
+from tilewright.targets import Target
 
 
 def intrinsic_attribute(source: str, shapes: Sequence[Sequence[int]]) -> ir.Attribute:
@@ -21,23 +23,28 @@ def intrinsic_attribute(source: str, shapes: Sequence[Sequence[int]]) -> ir.Attr
     return ir.DictAttr.get({"source": STRING.encode(source), "shapes": sizes})
 
 
-def apply_intrinsic(tile: ir.Operation) -> None:
+def apply_intrinsic(tile: ir.Operation, target: Target) -> None:
     """A tile at the edge, which is smaller than the intrinsic, keeps its loops."""
     mark = tile.attributes[INTRINSIC]
     del tile.attributes[INTRINSIC]
     shapes = [list(shape) for shape in mark["shapes"]]
-    buffers = list(tile.operands)
+    buffers, source = list(tile.operands), mark["source"].value
+    if source in WARP_PRODUCTS and target.gpu is None:
+        return
     with ir.InsertionPoint(tile), tile.location:
         is_full = arith.constant(ir.IntegerType.get_signless(1), 1)
         for buffer, shape in zip(buffers, shapes, strict=True):
             for axis, size in enumerate(shape):
                 actual = memref.dim(buffer, index_constant(axis))
                 is_full = arith.andi(
-                    is_full, arith.cmpi(arith.CmpIPredicate.eq, actual, index_constant(size))
+                    is_full, arith.cmpi(arith.CmpIPredicate.sge, actual, index_constant(size))
                 )
         branch = scf.IfOp(is_full, has_else=True)
         with ir.InsertionPoint(branch.then_block):
-            _run(ir.Module.parse(mark["source"].value), buffers, shapes)
+            if source in WARP_PRODUCTS:
+                emit_warp_product(WARP_PRODUCTS[source], buffers, shapes)
+            else:
+                _run(ir.Module.parse(source), buffers, shapes)
             scf.yield_([])
         with ir.InsertionPoint(branch.else_block):
             branch.else_block.append(tile)

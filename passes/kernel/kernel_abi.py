@@ -37,7 +37,7 @@ def kernel_abi(module: Module) -> None:
                 _allocate_on_heap(allocation, state)
         for failure in nested(kernel, "loop.out_of_range"):
             with ir.InsertionPoint(failure), failure.location:
-                _report_out_of_range(failure, state)
+                report_out_of_range(failure, state)
         with ir.InsertionPoint.at_block_begin(entry), kernel.location:
             _use_arguments(kernel, arguments[:count], arguments[count:])
         set_signature(kernel, [])
@@ -56,7 +56,7 @@ def _use_arguments(kernel: ir.Operation, addresses: list[ir.Value], words: list[
         replace(op, sizes[op.attributes["name"].value])
 
 
-def _report_out_of_range(failure: ir.Operation, state: ir.Value) -> None:
+def report_out_of_range(failure: ir.Operation, state: ir.Value) -> None:
     pointers.store(constant(pointers.word(), abi.OUT_OF_RANGE_IN_KERNEL), state, abi.FAILURE)
     for value, field in zip(failure.operands, (abi.FIRST_DETAIL, abi.SECOND_DETAIL), strict=True):
         pointers.store(arith.index_cast(pointers.word(), value), state, field)

@@ -14,7 +14,7 @@ from tilewright.dialects.indices import IndexEmitter, IndexReader
 from tilewright.dialects.loop.analysis import Block, Read, Window, kernel_symbols, read_block
 from tilewright.dialects.loop.arithmetic import emit_cast
 from tilewright.dialects.loop.emit_scalar import emit_symbol
-from tilewright.dialects.loop.ops import BLOCK, INIT, LAYOUT, SYMBOLS, WORK, has_blocks
+from tilewright.dialects.loop.ops import BLOCK, INIT, LAYOUT, PADDED, SYMBOLS, WORK, has_blocks
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.pointers import cast
 from tilewright.dialects.types import to_storage, type_of
@@ -92,7 +92,10 @@ class _BlockLowering:
 
     def computed(self, output: int | None) -> ir.Value:
         block, rank = self._block, self._block.type.rank
-        start = self._empty(block.type) if output is None else _output(output, to_storage(block.type))
+        if output is None or block.is_padded:
+            start = self._empty(TensorType(block.extents[:rank], block.type.dtype))
+        else:
+            start = _output(output, to_storage(block.type))
         if block.is_empty:
             return start
         if block.is_reduction:
@@ -108,7 +111,15 @@ class _BlockLowering:
         if unbound := [k for k in range(rank, len(block.axes)) if block.axes[k] not in walked]:
             stand_in = self._empty(TensorType(tuple(block.extents[k] for k in unbound), "int8"))
             inputs.append((stand_in, tuple(block.axes[k] for k in unbound)))
-        return self._generic(inputs, [(start, block.axes[:rank])]).result
+        generic = self._generic(inputs, [(start, block.axes[:rank])])
+        return self._cropped(generic) if block.is_padded else generic.result
+
+    def _cropped(self, generic: ir.Operation) -> ir.Value:
+        """`bufferize-kernels` turns the copy that this takes into tests around the stores."""
+        shaped, generic.attributes[PADDED] = self._block.type, ir.UnitAttr.get()
+        result, sizes = to_storage(shaped), self._dynamic_sizes(shaped)
+        zeros, ones = [0] * shaped.rank, [1] * shaped.rank
+        return tensor.extract_slice(result, generic.result, [], sizes, [], zeros, result.shape, ones)
 
     def explicit(self, output: int | None) -> ir.Value:
         """The stores go to a buffer. The generic has no result, and only gives schedules the loops."""

@@ -14,7 +14,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.attributes import DIMS, INT, STRING, STRINGS
 from tilewright.dialects.diagnostics import errors_at
 from tilewright.dialects.indices import IndexReader, index_constant
-from tilewright.dialects.loop.ops import BAND, KIND
+from tilewright.dialects.loop.ops import BAND, KIND, THREAD
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import body, clone, nested, operations
 from tilewright.errors import Error
@@ -30,20 +30,23 @@ class BandMark:
     kinds: tuple[str, ...]
     counters: Shape
     margins: Shape
+    # What each loop is bound to, if any is.
+    threads: tuple[str, ...] = ()
 
     def attribute(self, position: int) -> ir.Attribute:
         lists = {key: DIMS.encode(getattr(self, key)) for key in ("extents", "counters", "margins")}
         numbers = {"band": INT.encode(self.number), "position": INT.encode(position)}
-        return ir.DictAttr.get({**lists, **numbers, "kinds": STRINGS.encode(self.kinds)})
+        threads = {"threads": STRINGS.encode(self.threads)} if self.threads else {}
+        return ir.DictAttr.get({**lists, **numbers, **threads, "kinds": STRINGS.encode(self.kinds)})
 
 
 def _read_mark(loop: ir.Operation) -> tuple[BandMark, int]:
     try:
         entries = ir.DictAttr(loop.attributes[BAND])
         extents, counters, margins = (DIMS.decode(entries[key]) for key in ("extents", "counters", "margins"))
-        mark = BandMark(
-            INT.decode(entries["band"]), extents, STRINGS.decode(entries["kinds"]), counters, margins
-        )
+        kinds = STRINGS.decode(entries["kinds"])
+        threads = STRINGS.decode(entries["threads"]) if "threads" in entries else ()
+        mark = BandMark(INT.decode(entries["band"]), extents, kinds, counters, margins, threads)
         return mark, INT.decode(entries["position"])
     except (KeyError, ValueError):
         raise Error(f"{BAND} is not as a schedule writes it") from None
@@ -104,6 +107,8 @@ def _remap(first: ir.Operation, reader: IndexReader) -> None:
             )
         if kind:
             loop.attributes[KIND] = STRING.encode(kind)
+        if mark.threads and mark.threads[k]:
+            loop.attributes[f"user.{THREAD}"] = STRING.encode(mark.threads[k])
         reader.bind(loop.induction_variable, counter)
         place = _end_with_yield(loop.body)
     for margin in margins:

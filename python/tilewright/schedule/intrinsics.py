@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,13 +13,20 @@ from mlir import ir
 
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import mlir_errors
+from tilewright.dialects.functions import begin_function, end_function
 from tilewright.dialects.loop.analysis import Block, Read, read_blocks
+from tilewright.dialects.loop.emit import emit_blocks
+from tilewright.dialects.loop.scalar import Scalar
+from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, reduce_axis, reduce_sum
 from tilewright.dialects.module import Module, functions, parse
 from tilewright.dialects.types import storage_type
 from tilewright.dialects.walk import body, nested, operations, producer, terminator
 from tilewright.errors import Error
+from tilewright.passes.kernel.warp_products import SIDE, WARP_PRODUCTS
 from tilewright.passes.manager import run_upstream
 from tilewright.passes.pipelines import TO_LLVM
+from tilewright.symbolic import Dim
+from tilewright.tensor_type import TensorType
 
 _MAX_ELEMENTS = 1024
 _MAX_ROWS = 64
@@ -48,6 +56,8 @@ class TensorIntrin:
             raise Error(
                 "an intrinsic is a name, a Module that describes it, and the text of an MLIR function"
             )
+        if name in WARP_PRODUCTS:
+            raise Error(f'the intrinsic "{name}" is built in; choose another name')
         if name in cls._registry and not override:
             raise Error(f'there is already an intrinsic "{name}"; pass override=True to replace it')
         with mlir_context():
@@ -61,9 +71,36 @@ class TensorIntrin:
 
     @classmethod
     def get(cls, name: str) -> TensorIntrin:
+        if isinstance(name, str) and name in WARP_PRODUCTS:
+            return _warp_product(name)
         if not isinstance(name, str) or name not in cls._registry:
-            raise Error(f"there is no intrinsic {name!r}; there are: {', '.join(cls._registry) or 'none'}")
+            known = ", ".join([*cls._registry, *WARP_PRODUCTS])
+            raise Error(f"there is no intrinsic {name!r}; there are: {known}")
         return cls._registry[name]
+
+    @property
+    def is_warp_wide(self) -> bool:
+        return self.name in WARP_PRODUCTS
+
+
+@functools.cache
+def _warp_product(name: str) -> TensorIntrin:
+    """The compiler knows its code, so its source is just its name."""
+    product, k = WARP_PRODUCTS[name], reduce_axis(SIDE)
+    a, b = inputs = [Tensor(TensorType((SIDE, SIDE), product.dtype), each) for each in "AB"]
+
+    def element(i: Dim, j: Dim) -> Reduction | Scalar:
+        left, right = (
+            a[k, i] if product.transposes_a else a[i, k],
+            b[j, k] if product.transposes_b else b[k, j],
+        )
+        return reduce_sum(left.astype("float32") * right.astype("float32"), k)
+
+    with mlir_context(), ir.InsertionPoint((module := ir.Module.create()).body):
+        function = begin_function("main", [a.type, b.type])
+        end_function(function, emit_blocks(function, inputs, [compute((SIDE, SIDE), element, "C")]))
+        (block,), (op,) = read_blocks(function), nested(module.operation, "loop.block")
+        return TensorIntrin(name, block, formula(op, block), name, str(module))
 
 
 @contextmanager

@@ -26,6 +26,7 @@ def settle(model: Model) -> Model:
     for name, nest in model.nests.items():
         _check_vectorized(model, name)
         _check_unrolled(model, name)
+        _check_reduced_across_threads(model, name)
         if nest.intrinsic is not None:
             check_tensorized(model, name)
     return model
@@ -80,6 +81,16 @@ def _check_vectorized(model: Model, block: str) -> None:
                 )
         if nest.intrinsic is not None:
             raise ScheduleError(f'block "{block}" can\'t be both tensorized and vectorized along {loop.name}')
+
+
+def _check_reduced_across_threads(model: Model, block: str) -> None:
+    nest = model.nests[block]
+    for loop in [loop for loop in nest.loops if loop.kind == "reduce"]:
+        inside = nest.running_order[nest.running_order.index(loop) :]
+        if nest.intrinsic or any(model.guests(x) or AxisKind.SPATIAL in model.kinds(x) for x in inside):
+            raise ScheduleError(
+                f"{loop.name} is a reduction across threads, so only reduction loops can be inside it"
+            )
 
 
 def _check_unrolled(model: Model, block: str) -> None:

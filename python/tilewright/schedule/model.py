@@ -171,6 +171,8 @@ class Model:
             raise ScheduleError(
                 f'block "{block}" has explicit loops and stores, so only its loops can change'
             )
+        if self.blocks[block].is_padded:
+            raise ScheduleError(f'the loops of block "{block}" are padded; {doing} before that')
         if self.nests[block].intrinsic is not None:
             raise ScheduleError(f'block "{block}" is tensorized; {doing} before that')
 

@@ -36,7 +36,7 @@ class Tile:
 
 @dataclass(frozen=True)
 class Loop:
-    """`kind` is "parallel", "vectorize", "unroll" or "". `thread` is what it is bound to, if anything."""
+    """`kind` is "parallel", "vectorize", "unroll", "reduce" or "". `thread` is what it is bound to."""
 
     identity: int
     name: str

@@ -21,7 +21,8 @@ from tilewright.schedule.script import apply_models
 from tilewright.schedule.show import format_function
 from tilewright.schedule.steps import caching, decompose, inlining, placement, rfactor, sampling, tensorize
 from tilewright.schedule.steps import loops as loop_steps
-from tilewright.schedule.steps.padding import pad_einsum
+from tilewright.schedule.steps.padding import pad_einsum, pad_loops
+from tilewright.schedule.steps.reindex import reindex
 from tilewright.schedule.trace import Trace, recorded
 
 
@@ -191,7 +192,7 @@ class Schedule(Recorder):
 
     @primitive("Bind", "loop")
     def bind(self, loop: LoopRV, thread_axis: str) -> None:
-        """Give a spatial loop to a GPU's grid axis. On a CPU, blockIdx is parallel and the rest serial."""
+        """Give a loop to a GPU's blocks or threads. On a CPU, blockIdx is parallel and the rest serial."""
         function, model, found = self._loop(loop)
         self._commit(function, loop_steps.bind(model, found, thread_axis))
 
@@ -293,6 +294,30 @@ class Schedule(Recorder):
         self._commit(
             function, caching.transform_layout(model, name, *buffer, tuple(map(sym.parse_dim, index_map)))
         )
+
+    @primitive("StorageAlign", "block")
+    def storage_align(self, block: BlockRV, buffer_index: int, axis: int, factor: int, offset: int) -> None:
+        """Lengthen the rows of a block's buffer, to a stride that is `offset` past a multiple of `factor`."""
+        function, model, name = self._block(block)
+        self._commit(function, caching.storage_align(model, name, buffer_index, axis, factor, offset))
+
+    @primitive("ReIndex", "block")
+    def reindex(self, block: BlockRV, buffer: tuple[str, int]) -> BlockRV:
+        """C[i] += A[i + k]   ->   A_reindex[i, k] = A[i + k]; C[i] += A_reindex[i, k]"""
+        function, model, name = self._block(block)
+        match buffer:
+            case ["read", int(index)]:
+                model, copied = reindex(model, name, index)
+            case _:
+                raise ScheduleError('the buffer must be ("read", index)')
+        self._commit(function, model)
+        return self._new_block(function, copied)
+
+    @primitive("PadLoops", "block")
+    def pad_loops(self, block: BlockRV, padding: Sequence[int]) -> None:
+        """Round each axis of an output up to a multiple. The iterations past its end store nothing."""
+        function, model, name = self._block(block)
+        self._commit(function, pad_loops(model, name, padding))
 
     @primitive("PadEinsum", "block")
     def pad_einsum(self, block: BlockRV, padding: Sequence[int]) -> None:

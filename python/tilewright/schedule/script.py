@@ -14,7 +14,7 @@ from mlir.dialects.transform import interpreter, memref, structured, tensor
 
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import FLOAT, INT, STRING
-from tilewright.dialects.loop.ops import BAND, BLOCK, INIT, INTRINSIC, KIND
+from tilewright.dialects.loop.ops import BAND, BLOCK, INIT, INTRINSIC, KIND, THREAD
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.walk import erase_unused_results, operations
 from tilewright.errors import Error
@@ -155,7 +155,7 @@ class _FunctionScript:
                 elif band.loops[0].kind:
                     annotate(loop, KIND, STRING.encode(band.loops[0].kind))
                 for each in band.loops:
-                    _annotate_all(loop, each.annotations + (("thread", each.thread),) * bool(each.thread))
+                    _annotate_all(loop, each.annotations + ((THREAD, each.thread),) * bool(each.thread))
                 self._fuse(inside, loop)
 
     def _blocks_inside(self, loop: Loop) -> list[str]:
@@ -199,6 +199,7 @@ class _FunctionScript:
             kinds=tuple(loop.kind for loop in band.loops),
             counters=tuple(counters[tile.identity] for tile in band.tiles),
             margins=tuple(margins),
+            threads=tuple(loop.thread for loop in band.loops if any(each.thread for each in band.loops)),
         )
 
     def _intrinsic(self, name: str) -> ir.Attribute:

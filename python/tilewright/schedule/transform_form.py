@@ -54,7 +54,8 @@ def _intrinsics(steps: list[Any], models: Mapping[str, Model]) -> dict[str, Tens
         with suppress(Error):
             found[name] = TensorIntrin.get(name)
     used = [nest.intrinsic for model in models.values() for nest in model.nests.values()]
-    return found | {each.name: each for each in used if each is not None}
+    found |= {each.name: each for each in used if each is not None}
+    return {name: each for name, each in found.items() if not each.is_warp_wide}
 
 
 def read_intrinsics(script: ir.Module) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ from mlir import ir
 from tilewright.dialects.attributes import DIMS
 from tilewright.dialects.loop.analysis import tensor_name
 from tilewright.dialects.loop.layouts import check_layout
-from tilewright.dialects.loop.ops import LAYOUT
+from tilewright.dialects.loop.ops import LAYOUT, ROW_ALIGNMENT, SCOPE
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import nested, producer
 from tilewright.errors import Error, ScheduleError
@@ -18,6 +18,7 @@ from tilewright.schedule.model import Model
 from tilewright.symbolic import Shape
 
 _SCOPE = re.compile(r"(global|local|shared)(\.\w+)?")
+_MAX_ALIGNMENT = 1024
 
 
 def read_tensors(block: ir.Operation) -> list[ir.Value]:
@@ -25,7 +26,7 @@ def read_tensors(block: ir.Operation) -> list[ir.Value]:
     return list(dict.fromkeys(load.operands[0] for load in nested(block, "loop.load")))
 
 
-def _read_tensor(editor: Editor, block: str, index: int) -> ir.Value:
+def read_tensor(editor: Editor, block: str, index: int) -> ir.Value:
     tensors = read_tensors(editor.block(block))
     if type(index) is not int or not 0 <= index < len(tensors):
         listed = (
@@ -40,10 +41,25 @@ def _check_scope(scope: str) -> None:
         raise ScheduleError('the storage scope must be "global", "local" or "shared"')
 
 
-def _scoped(model: Model, block: str, scope: str) -> Model:
+def _noted(model: Model, block: str, key: str, value: object) -> Model:
     nest = model.nests[block]
-    others = tuple(entry for entry in nest.annotations if entry[0] != "storage_scope")
-    return model.with_nest(block, replace(nest, annotations=(*others, ("storage_scope", scope))))
+    others = tuple(entry for entry in nest.annotations if entry[0] != key)
+    return model.with_nest(block, replace(nest, annotations=(*others, (key, value))))
+
+
+def _scoped(model: Model, block: str, scope: str) -> Model:
+    return _noted(model, block, SCOPE, scope)
+
+
+def storage_align(model: Model, block: str, index: int, axis: int, factor: int, offset: int) -> Model:
+    if index != 0 or block not in model.computed or model.blocks[block].is_output:
+        raise ScheduleError(f'only buffer 0 of a block that is no output can be aligned, not "{block}"')
+    rank = model.blocks[block].type.rank
+    if type(axis) is not int or rank < 2 or axis not in (-2, rank - 2):
+        raise ScheduleError("the axis must be the last but one, whose stride is the length of a row")
+    if type(factor) is not int or type(offset) is not int or not 0 <= offset < factor <= _MAX_ALIGNMENT:
+        raise ScheduleError(f"it must hold that 0 <= offset < factor <= {_MAX_ALIGNMENT}")
+    return _noted(model, block, ROW_ALIGNMENT, (factor, offset))
 
 
 def cache_read(model: Model, block: str, index: int, scope: str, readers: Sequence[str]) -> tuple[Model, str]:
@@ -52,7 +68,7 @@ def cache_read(model: Model, block: str, index: int, scope: str, readers: Sequen
     if block not in model.computed:
         raise ScheduleError(f'block "{block}" reads nothing')
     editor = Editor(model)
-    source = _read_tensor(editor, block, index)
+    source = read_tensor(editor, block, index)
     name = editor.fresh_name(f"{tensor_name(source)}_{scope}")
     users = [editor.block(each) for each in model.computed if each in (readers or [block])]
     for reader in readers:
@@ -70,7 +86,7 @@ def cache_write(
     _check_scope(scope)
     if index != 0:
         raise ScheduleError(f'block "{block}" has one write buffer, whose index is 0')
-    if block not in model.computed:
+    if block not in model.computed or model.blocks[block].is_padded:
         model.expect_whole(block, "cache it")
     editor = Editor(model)
     name = add_copy_after(editor, block, editor.fresh_name(f"{block}_{scope}"))
@@ -93,7 +109,7 @@ def buffer_rank(model: Model, block: str, side: str, index: int) -> int:
     if side == "write" or block not in model.computed:
         return model.blocks[block].type.rank
     editor = Editor(model)  # Its ops live only as long as it does.
-    return type_of(_read_tensor(editor, block, index)).rank
+    return type_of(read_tensor(editor, block, index)).rank
 
 
 def transform_layout(model: Model, block: str, side: str, index: int, layout: Shape) -> Model:
@@ -102,7 +118,7 @@ def transform_layout(model: Model, block: str, side: str, index: int, layout: Sh
         model.expect_whole(block, "change its layout")
     if side == "read":
         editor = Editor(model)
-        source = _read_tensor(editor, block, index)
+        source = read_tensor(editor, block, index)
         if producer(source) is None or model.blocks[tensor_name(source)].is_output:
             model, block = cache_read(model, block, index, "global", [])
         else:

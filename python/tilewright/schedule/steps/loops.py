@@ -123,28 +123,31 @@ def mark(model: Model, loop: Loop, kind: str) -> Model:
     if loop.kind != kind or loop.thread:
         _expect_unmarked(replace(loop, annotations=()))
     block = model.blocks[model.owner(loop)]
-    reduces_in_lanes = (
-        model.kinds(loop) == {AxisKind.REDUCTION} and block.combiner and block.type.dtype != "bool"
-    )
-    if kind == "parallel" or (kind == "vectorize" and not reduces_in_lanes):
+    if kind == "parallel" or (kind == "vectorize" and not _reduces_in_lanes(model, loop)):
         expect_independent(model, loop)
     if kind == "vectorize" and block.has_inner_loops:
         raise ScheduleError(f'block "{block.name}" has loops of its own inside {loop.name}')
     return model.with_loop(replace(loop, kind=kind))
 
 
+def _reduces_in_lanes(model: Model, loop: Loop) -> bool:
+    block = model.blocks[model.owner(loop)]
+    return model.kinds(loop) == {AxisKind.REDUCTION} and bool(block.combiner) and block.type.dtype != "bool"
+
+
 def bind(model: Model, loop: Loop, thread: str) -> Model:
     if not isinstance(thread, str) or not _THREAD.fullmatch(thread):
         raise ScheduleError("the thread axis must be blockIdx, threadIdx or vthread, with .x, .y or .z")
     _expect_unmarked(replace(loop, annotations=()))
-    expect_independent(model, loop)
+    reduces = thread.startswith("threadIdx") and _reduces_in_lanes(model, loop)
+    if not reduces:
+        expect_independent(model, loop)
     for other in model.nests[model.owner(loop)].loops:
         if other.thread == thread:
             raise ScheduleError(f"{other.name} is already bound to {thread}")
     # On a CPU, the blocks of the grid are shared among threads, and the threads of a block take turns.
-    return model.with_loop(
-        replace(loop, thread=thread, kind="parallel" if thread.startswith("block") else "")
-    )
+    kind = "parallel" if thread.startswith("block") else "reduce" if reduces else ""
+    return model.with_loop(replace(loop, thread=thread, kind=kind))
 
 
 def annotated(annotations: Annotations, key: str, value: Any) -> Annotations:

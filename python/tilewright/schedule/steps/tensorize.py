@@ -38,6 +38,9 @@ def check_tensorized(model: Model, name: str) -> None:
         next(op for op in nested(model.function, "loop.block") if block_name(op) == name),
         intrinsic.block,
     )
+    for loop in model.all_loops(name) if intrinsic.is_warp_wide else ():
+        if loop.thread == "threadIdx.x":
+            raise ScheduleError(f'"{intrinsic.name}" takes threadIdx.x itself; bind {loop.name} to y or z')
     found = formula(op, block)
     if found != intrinsic.formula or "?" in found or len(operands(block)) != len(operands(wanted)):
         raise ScheduleError(

@@ -1,0 +1,1 @@
+"""From a scheduled kernel on flat buffers to device code for an NVIDIA GPU."""

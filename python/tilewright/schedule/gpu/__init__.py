@@ -1,0 +1,1 @@
+"""The default rules for NVIDIA GPUs."""

@@ -194,3 +194,6 @@ def test_a_fused_optimizer_that_changes_a_few_rows(calls):
         return found
 
     assert losses(compiled) == pytest.approx(losses(lambda model: model), abs=1e-5)
+    assert (
+        len(calls) == 3
+    )  # The forward pass with its weight compiled in and then as an input, and the backward.

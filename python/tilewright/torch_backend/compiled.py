@@ -32,7 +32,7 @@ class CompiledGraph:
     """Called with all the graph's arguments, it gives the values of `results`.
 
     Weights are compiled in, so that they are packed once. If they change, the graph is compiled again, as
-    after loading a checkpoint. Those that change a second time, as in training, become inputs.
+    after loading a checkpoint. Those that an optimizer changes, or that change again, become inputs.
     """
 
     def __init__(
@@ -55,7 +55,8 @@ class CompiledGraph:
         if (variant := self._variants.get(self._key(arguments))) is not None:
             if not (changed := variant.changed(arguments)):
                 return variant
-            self._weights = [k for k in self._weights if k not in changed & self._changed_before]
+            moving = changed & self._changed_before | variant.stepped()
+            self._weights = [k for k in self._weights if k not in moving]
             self._changed_before |= changed
         self._frozen_sets += 1
         if self._frozen_sets > _MOST_FROZEN:
@@ -106,6 +107,9 @@ class _Variant:
 
     def changed(self, arguments: Sequence[Any]) -> set[int]:
         return {k for k, watch in self._watches.items() if watch.has_changed(arguments[k])}
+
+    def stepped(self) -> set[int]:
+        return {k for k, watch in self._watches.items() if watch.was_stepped}
 
     def __call__(self, arguments: Sequence[Any]) -> Sequence[Any]:
         inputs = [arguments[k] if order is None else arguments[k].permute(order) for k, order in self._inputs]

@@ -8,6 +8,7 @@ from mlir import ir
 
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.attention import SCORING, WEIGHING
+from tilewright.dialects.graph.contraction import matmul_packed
 from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.graph.movement import only_splits, reshape, transpose
 from tilewright.dialects.graph.variants import choose
@@ -15,10 +16,13 @@ from tilewright.dialects.graph.window import conv_depthwise
 from tilewright.dialects.graph.winograd import conv_winograd, winograd_input
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import producer, users
+from tilewright.schedule.tiling import estimate
 from tilewright.symbolic import prove_nonnegative
 
 # Bounds a kernel's size, and the depth of the expressions in it.
 _MAX_OPS = 48
+# A product with so many rows, terms and columns gains more from a copy of its left operand than that costs.
+_WORTH_A_COPY = 192
 
 
 @dataclass(eq=False)
@@ -123,14 +127,14 @@ def _place_among_users(op: ir.Operation, places: dict[ir.Operation, _Place]) -> 
 
 
 def _would_be_gathered(op: ir.Operation, anchor: ir.Operation) -> bool:
-    """These anchors load their image in vectors along its last axis, several times over."""
-    if ops.declaration(op) is not transpose or ops.declaration(anchor) not in (
-        conv_depthwise,
-        conv_winograd,
-        winograd_input,
-    ):
+    """Whether the anchor would walk a transposed operand across its rows, several times over."""
+    if ops.declaration(op) is not transpose or ops.attributes(op)["axes"][-1] == type_of(op.result).rank - 1:
         return False
-    return bool(ops.attributes(op)["axes"][-1] != type_of(op.result).rank - 1)
+    if ops.declaration(anchor) is matmul_packed:
+        # Each term of a sum would be in a cache line of its own, which few of a cache's sets can take.
+        sizes = type_of(op.result).shape[-2:] + type_of(anchor.result).shape[-1:]
+        return all(estimate(size) >= _WORTH_A_COPY for size in sizes)
+    return ops.declaration(anchor) in (conv_depthwise, conv_winograd, winograd_input)
 
 
 def _place_of_operand(user: ir.Operation, number: int, places: dict[ir.Operation, _Place]) -> _Place | None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tilewright.errors import Error, ScheduleError
 
 if TYPE_CHECKING:
-    from tilewright import graph, loop, onnx_backend, passes, schedule, tuning
+    from tilewright import graph, loop, onnx_backend, passes, schedule, training, tuning
     from tilewright.compiler import compile
     from tilewright.dialects.module import Module, parse
     from tilewright.frontends.mxnet import from_mxnet
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tilewright.runtime.archive import load
     from tilewright.runtime.executable import Executable
     from tilewright.schedule import Schedule, Trace
+    from tilewright.training import Trainer
     from tilewright.tuning.tune import tune
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "Schedule",
     "ScheduleError",
     "Trace",
+    "Trainer",
     "compile",
     "from_mxnet",
     "from_onnx",
@@ -44,6 +46,7 @@ __all__ = [
     "parse",
     "passes",
     "schedule",
+    "training",
     "tune",
     "tuning",
 ]
@@ -54,6 +57,7 @@ _HOMES = {
     "Module": "dialects.module",
     "Schedule": "schedule",
     "Trace": "schedule",
+    "Trainer": "training",
     "compile": "compiler",
     "from_mxnet": "frontends.mxnet",
     "from_onnx": "frontends.onnx",

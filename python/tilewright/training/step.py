@@ -1,0 +1,58 @@
+"""The module of one training step: the forward pass, the loss, the backward pass and the updates."""
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from tilewright.dialects.functions import append_input, input_names, set_results
+from tilewright.dialects.graph import constants, in_place
+from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.elementwise import add
+from tilewright.dialects.module import Module, main_function
+from tilewright.dialects.types import type_of
+from tilewright.dialects.walk import body, terminator, users
+from tilewright.graph.builder import emitting_at
+from tilewright.passes.graph.append_loss import append_loss, chosen_result
+from tilewright.passes.graph.dce import eliminate_dead_code
+from tilewright.passes.graph.gradient import differentiate
+from tilewright.passes.graph.set_mode import SEED, set_mode
+from tilewright.tensor_type import TensorType
+from tilewright.training.optimizers import RATE, Optimizer, emit_updates, gradient_name
+
+
+def with_loss(model: Module, loss: str | None, output: str | None, mode: str) -> Module:
+    """A copy whose one result is the loss. With no `loss`, one of the model's own results is that."""
+    set_mode(module := model.copy(), mode)
+    if loss is not None:
+        expect(isinstance(loss, str), f'a loss is a name such as "mse", or None, not {type(loss).__name__}')
+        append_loss(module, f"{loss} {output or ''}")
+        return module
+    main = main_function(module)
+    set_results(main, {"loss": chosen_result(main, output or "")})
+    return module
+
+
+def add_updates(module: Module, weights: Sequence[str], optimizer: Optimizer) -> None:
+    """Have a module that gives a loss also improve these inputs, in place. Its state becomes more inputs."""
+    eliminate_dead_code(module)
+    main = main_function(module)
+    used = {name for name, value in zip(input_names(main), body(main).arguments, strict=True) if users(value)}
+    trained = [name for name in weights if name in used]  # The others would only decay.
+    expect(bool(trained), "there are no weights to train: pass the first values of some inputs as weights=")
+    differentiate(module, trained, None)
+    main = main_function(module)
+    loss, *gradients = (end := terminator(body(main))).operands
+    inputs = dict(zip(input_names(main), body(main).arguments, strict=True))
+    state = optimizer.state_types({name: type_of(inputs[name]) for name in trained})
+    for name, each in {**state, RATE: TensorType((), "float64")}.items():
+        inputs[name] = append_input(main, name, each)
+    values = inputs | dict(zip(map(gradient_name, trained), gradients, strict=True))
+    with emitting_at(end, module) as (bb, _):
+        given = {name: bb._var(value, name) for name, value in values.items()}
+        new = {name: bb._value(var) for name, var in emit_updates(bb, optimizer, trained, given).items()}
+    with ir.InsertionPoint(end), end.location:
+        if SEED in inputs:
+            new[SEED] = add(inputs[SEED], constants.scalar(1, "int64"))
+        for name, value in new.items():
+            in_place.write(inputs[name], value, (0,) * type_of(value).rank)
+        set_results(main, {"loss": loss})

@@ -1,0 +1,108 @@
+"""`Trainer` on imported models, against PyTorch."""
+
+import numpy as np
+import pytest
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from torch import nn
+
+import tilewright as tw
+from support.training import LABELS, WEIGHTS, X, trainer
+from tilewright.training import SGD, Adam, AdamW
+
+
+def pytorch_step(model, optimizer, *batch):
+    *inputs, labels = batch
+    optimizer.zero_grad()
+    (loss := nn.functional.cross_entropy(model(*inputs), labels)).backward()
+    optimizer.step()
+    return loss.item()
+
+
+def assert_same_weights(own, model, **tolerances):
+    theirs = model.state_dict()
+    for name, array in own.weights.items():
+        np.testing.assert_allclose(array, theirs[name], err_msg=name, **tolerances)
+
+
+class Mixed(nn.Module):
+    """One norm is used twice, one layer not at all, and a buffer is no weight."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.norm, self.unused = nn.Linear(4, 4), nn.BatchNorm1d(4, momentum=0.3), nn.Linear(2, 2)
+        self.register_buffer("shift", torch.ones(4))
+
+    def forward(self, x):
+        return self.norm(self.first(self.norm(x).tanh()).relu()) + self.shift
+
+
+def test_weights_and_running_statistics_follow_pytorch():
+    torch.manual_seed(0)
+    model, batch = Mixed(), (torch.from_numpy(X), torch.from_numpy(LABELS))
+    own = tw.Trainer(tw.from_torch(model.eval(), batch[0]), "cross_entropy", SGD(0.1, weight_decay=0.1))
+    optimizer = torch.optim.SGD(model.train().parameters(), 0.1, weight_decay=0.1)
+    for _ in range(3):
+        assert own.step(*batch) == pytest.approx(pytorch_step(model, optimizer, *batch), abs=1e-5)
+    assert len(own.weights) == 6
+    assert_same_weights(own, model, atol=1e-5)
+    with pytest.raises(tw.Error, match=r"call model.eval\(\)"):
+        tw.Trainer(tw.from_torch(model, batch[0]), "cross_entropy", SGD())
+
+
+def test_pytorchs_dropout_is_kept_for_training():
+    layers = nn.Dropout(0.1), nn.Dropout2d(0.2), nn.Dropout(0.3, inplace=True)
+    program = torch.export.export(nn.Sequential(nn.Tanh(), *layers).eval(), (torch.ones(2, 3, 4, 4),))
+    before, text = str(program), str(tw.from_torch(program))
+    for rate, shared in (1, []), (2, [2, 3]), (3, []):
+        assert f"rate = {rate}.000000e-01 : f64, shared = {shared}" in text
+    assert str(program) == before
+
+
+def test_an_onnx_model_trains_as_its_built_twin():
+    nodes = [
+        helper.make_node("Dropout", ["x", "ratio"], ["kept"]),
+        helper.make_node("MatMul", ["kept", "w"], ["sums"]),
+        helper.make_node("BatchNormalization", ["sums", "scale", "bias", "mean", "variance"], ["normal"]),
+        helper.make_node("Mul", ["normal", "one"], ["y"]),
+    ]
+    stored = {**WEIGHTS, "ratio": np.array(0.25, "float32"), "one": np.array(1, "float32")}
+    x, y = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", k]) for name, k in (("x", 4), ("y", 3))
+    )
+    graph = helper.make_graph(
+        nodes, "g", [x], [y], [numpy_helper.from_array(a, n) for n, a in stored.items()]
+    )
+    own, twin = tw.Trainer(tw.from_onnx(helper.make_model(graph)), "cross_entropy", Adam(0.05)), trainer()
+    assert own.fit(X, LABELS, epochs=3) == pytest.approx(twin.fit(X, LABELS, epochs=3), abs=1e-5)
+    assert own.weights.keys() == WEIGHTS.keys()
+    np.testing.assert_allclose(own.weights["variance"], twin.weights["variance"], rtol=1e-5)
+
+
+@pytest.mark.models
+def test_a_fine_tuning_step_of_minilm():
+    from transformers import AutoModelForSequenceClassification
+
+    torch.manual_seed(0)
+    model = AutoModelForSequenceClassification.from_pretrained(
+        "sentence-transformers/all-MiniLM-L6-v2"
+    ).eval()
+    mask = (torch.arange(24) < torch.tensor([[24], [17], [9], [20]])).long()
+    batch = torch.randint(1000, 30000, mask.shape) * mask, mask, torch.tensor([0, 1, 1, 0])
+    own = tw.Trainer(tw.from_torch(model, batch[:2]), "cross_entropy", AdamW(2e-5), mode="evaluation")
+    optimizer = torch.optim.AdamW(model.parameters(), 2e-5)
+
+    def logits(*inputs):
+        return model(*inputs).logits
+
+    assert own.step(*batch) == pytest.approx(pytorch_step(logits, optimizer, *batch), abs=1e-5)
+    assert own.weights.keys() == dict(model.named_parameters()).keys()
+    for name, weight in model.named_parameters():
+        # Adam's first mean is a tenth of the gradient. Near 0, noise decides the step's sign.
+        gradient, is_clear = weight.grad.numpy(), (weight.grad == 0) | (weight.grad.abs() > 1e-6)
+        np.testing.assert_allclose(10 * own.state[f"{name}/mean"], gradient, 1e-3, 1e-6, err_msg=name)
+        np.testing.assert_allclose(
+            own.weights[name][is_clear], weight.detach()[is_clear], 2e-7, 2e-7, err_msg=name
+        )
+    with torch.no_grad():
+        np.testing.assert_allclose(own.predict(*batch[:2]), logits(*batch[:2]), atol=1e-4)

@@ -12,7 +12,7 @@ from tilewright.dialects.graph.movement import reshape, size_value
 from tilewright.dialects.graph.reduction import reduce_mean
 from tilewright.dialects.module import Module, main_function
 from tilewright.dialects.types import type_of
-from tilewright.dialects.walk import nested, producer, replace
+from tilewright.dialects.walk import body, nested, producer, replace, terminator
 from tilewright.passes.graph.inline import inline
 from tilewright.passes.graph.specialize import conform
 from tilewright.passes.graph.to_non_dataflow import to_non_dataflow
@@ -77,6 +77,7 @@ def _set_training(module: Module) -> None:
     layers = nested(module.mlir.operation, _DROPOUT, _BATCH_NORM)
     count = sum(op.name == _DROPOUT for op in layers)
     seed = append_input(main, SEED, TensorType((), "int64")) if count else None
+    moved: dict[ir.Value, ir.Value] = {}
     for number, op in enumerate(layers):
         with ir.InsertionPoint(op), op.location, errors_at(op.location):
             expect(
@@ -85,13 +86,18 @@ def _set_training(module: Module) -> None:
                 'or train with mode="evaluation"',
             )
             if ops.declaration(op) is modes.batch_norm:
-                replace(op, _normalized_by_batch(op))
+                replace(op, _normalized_by_batch(op, moved))
             else:
                 own = add(multiply(seed, _number(len(layers), seed)), _number(number, seed))
                 replace(op, modes.with_dropped(op.operands[0], own, **ops.attributes(op)))
+    # Last, so that a call that fails a check changes nothing.
+    with ir.InsertionPoint(end := terminator(body(main))), end.location:
+        for stored, new in moved.items():
+            in_place.write(stored, new, (0,) * type_of(new).rank)
 
 
-def _normalized_by_batch(op: ir.Operation) -> ir.Value:
+def _normalized_by_batch(op: ir.Operation, moved: dict[ir.Value, ir.Value]) -> ir.Value:
+    """`moved` has the new values of the statistics that are inputs. A layer may be used more than once."""
     x, attributes, (scale, bias, _, _) = op.operands[0], ops.attributes(op), _vectors(op)
     axes = [axis for axis in range(type_of(x).rank) if axis != attributes["axis"]]
     mean = reduce_mean(x, axes=axes)
@@ -102,14 +108,11 @@ def _normalized_by_batch(op: ir.Operation) -> ir.Value:
     unbiased = multiply(variance, divide(count, maximum(subtract(count, one), one)))
     for running, seen in zip(list(op.operands)[3:], (mean, unbiased), strict=True):
         if producer(stored := _stored(running)) is None:
-            _move_towards(stored, seen, attributes["momentum"])
+            moved[stored] = _blended(moved.get(stored, stored), seen, attributes["momentum"])
     return conform(add(multiply(centred, _factor(op, scale, variance)), bias), type_of(op.result))
 
 
-def _move_towards(stored: ir.Value, seen: ir.Value, momentum: float) -> None:
-    while writes := in_place.writes_to(stored):  # A layer may be used more than once.
-        stored = writes[0].result
-    tensor = type_of(stored)
-    old, seen = cast(stored, dtype=type_of(seen).dtype), reshape(seen, shape=tensor.shape)
-    new = add(multiply(old, _number(1 - momentum, old)), multiply(seen, _number(momentum, old)))
-    in_place.write(stored, cast(new, dtype=tensor.dtype), (0,) * tensor.rank)
+def _blended(old: ir.Value, seen: ir.Value, momentum: float) -> ir.Value:
+    wide, seen = cast(old, dtype=type_of(seen).dtype), reshape(seen, shape=type_of(old).shape)
+    new = add(multiply(wide, _number(1 - momentum, wide)), multiply(seen, _number(momentum, wide)))
+    return cast(new, dtype=type_of(old).dtype)

@@ -8,6 +8,7 @@ from tilewright.dialects.functions import append_input, input_names, set_results
 from tilewright.dialects.graph import constants, in_place
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.graph.elementwise import add
+from tilewright.dialects.graph.movement import reshape
 from tilewright.dialects.module import Module, main_function
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import body, terminator, users
@@ -22,14 +23,24 @@ from tilewright.training.optimizers import RATE, Optimizer, emit_updates, gradie
 
 def with_loss(model: Module, loss: str | None, output: str | None, mode: str) -> Module:
     """A copy whose one result is the loss. With no `loss`, one of the model's own results is that."""
-    set_mode(module := model.copy(), mode)
-    if loss is not None:
-        expect(isinstance(loss, str), f'a loss is a name such as "mse", or None, not {type(loss).__name__}')
+    expect(
+        isinstance(loss, str | None), f'a loss is a name such as "mse", or None, not {type(loss).__name__}'
+    )
+    main = main_function(module := model.copy())
+    if loss is None:
+        with main.location:
+            set_results(main, {"loss": _scalar(main, output or "")})
+    else:
         append_loss(module, f"{loss} {output or ''}")
-        return module
-    main = main_function(module)
-    set_results(main, {"loss": chosen_result(main, output or "")})
+    set_mode(module, mode)
     return module
+
+
+def _scalar(main: ir.Operation, output: str) -> ir.Value:
+    tensor = type_of(value := chosen_result(main, output))
+    expect(tensor.size == 1, f'the model gives a {tensor}, not a scalar: name a loss, such as "mse"')
+    with ir.InsertionPoint(terminator(body(main))):
+        return reshape(value, shape=())
 
 
 def add_updates(module: Module, weights: Sequence[str], optimizer: Optimizer) -> None:

@@ -13,9 +13,9 @@
 
 // TRAIN: @main({{.*}} {tw.name = "dropout_seed"})
 // TRAIN: "graph.reduce_mean"(%arg0)
+// TRAIN: "graph.random_uniform"{{.*}} -> tensor<1x3xf32>
 // TRAIN: "graph.write"(%arg3,
 // TRAIN: "graph.write"(%arg4,
-// TRAIN: "graph.random_uniform"{{.*}} -> tensor<1x3xf32>
 func.func @main(%x: !x, %scale: !v, %bias: !v, %mean: !v, %variance: !v) -> !x {
   %0 = "graph.batch_norm"(%x, %scale, %bias, %mean, %variance) {axis = 1, epsilon = 1.0e-5, momentum = 0.1}
       : (!x, !v, !v, !v, !v) -> !x

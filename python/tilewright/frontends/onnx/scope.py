@@ -76,7 +76,10 @@ class Scope:
                 array = read_tensor(self.initializers[name], self.library.into.model_path)
             except Error as error:
                 raise Error(f'initializer "{name}": {error}') from None
-            self.values[name] = from_weight(array, self.library.into.module.weights, name)
+            # Exporters store a model's plain numbers as initializers too.
+            self.values[name] = from_weight(
+                array, self.library.into.module.weights, name, is_buffer=array.ndim == 0
+            )
         return self.values[name]
 
     def _convert(self, proto: NodeProto, prefix: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Carries out reductions whose loops are bound to threads: in registers, by shuffles, then in shared memory."""
+"""Carries out reductions that are bound to threads: in registers, by shuffles, then in shared memory."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The rule for fused attention: a block for each tile of queries, which meets the keys a chunk at a time."""
+"""The rule for fused attention: a block for each tile of queries, which meets the keys by chunks."""
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph.attention import BLOCKS, MASKED, RUNNING, SCORES, TOP, TOTAL, WEIGHTED, WEIGHTS

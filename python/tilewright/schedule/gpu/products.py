@@ -4,6 +4,7 @@ The operands, the sums and the epilogue are first padded to whole tiles. Every l
 extent, and the only tests are where global memory is read and written.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -46,7 +47,7 @@ class Product:
         is_half = a.type.dtype == b.type.dtype and a.type.dtype in HALVES and _uses(sums, a, self.i)
         return ProductSizes(
             *(typical(sums.extents[k]) for k in (self.i, self.j, self.k)),
-            batch=typical(*batch),
+            batch=math.prod(n for n in batch if isinstance(n, int)),
             operand_bytes=max(itemsize(a.type.dtype), itemsize(b.type.dtype)),
             sum_bytes=itemsize(sums.type.dtype),
             has_tensor_cores=is_half and sums.type.dtype == "float32",

@@ -7,7 +7,7 @@ from tilewright.tensor_type import accumulator, itemsize
 # Each row of a tile needs a general register for its address.
 _MAX_ROWS = 8
 # So many independent sums hide the latency of a multiply-add. With one row, the columns must provide them.
-_SUMS_IN_FLIGHT = 8
+SUMS_IN_FLIGHT = 8
 
 
 def lanes(target: Target, dtype: str) -> int:
@@ -16,7 +16,7 @@ def lanes(target: Target, dtype: str) -> int:
 
 def tile_columns(target: Target, dtype: str, columns: Dim, single_row: bool) -> int:
     """The width of a product's tile, and so of a packed panel: whole vectors, with little padding."""
-    width, most = lanes(target, dtype), _SUMS_IN_FLIGHT if single_row else target.vector_registers // 8
+    width, most = lanes(target, dtype), SUMS_IN_FLIGHT if single_row else target.vector_registers // 8
     if not isinstance(columns, int):
         return width * min(most, 2)
     needed = max(-(-columns // width), 1)

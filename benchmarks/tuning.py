@@ -13,13 +13,13 @@ import statistics
 import sys
 import tempfile
 import time
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
 import numpy as np
+import scipy.stats
 
-import side_by_side
 import tilewright as tw
 import zoo
 from models import print_heading, print_row
@@ -33,11 +33,32 @@ from tilewright.tuning.search.strategy import program_identity
 
 LEAST_TRIALS_A_SECOND = 3
 LEAST_SHARE_OF_PEAK = 0.85
-# Two builds of the same code differ by about this much from one run to the next.
-NOISE = 0.02
+# A tuned model's whole interval must lie above this.
+LEAST_GAIN = 0.98
 BUDGET_TOLERANCE = 0.1
 
-PEAK_SECONDS, SEEDS, TRIALS, UNSEEN, BUILDS = 60, 5, 48, 64, 3
+PEAK_SECONDS, SEEDS, TRIALS, UNSEEN = 60, 5, 48, 64
+# A model is built and timed again until each interval reaches no further than this from its middle.
+PRECISION, FEWEST_BUILDS, MOST_BUILDS = 0.01, 5, 16
+SECONDS_A_CASE, FEWEST_ROUNDS = 2, 12
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """The geometric mean of independent ratios, and its 90% interval: each end is a one-sided test at 5%."""
+
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, ratios):
+        logs = np.log(ratios)
+        reach = scipy.stats.t.ppf(0.95, len(logs) - 1) * scipy.stats.sem(logs)
+        return cls(*np.exp(logs.mean() + np.array([0, -reach, reach])))
+
+    def __str__(self):
+        return f"{self.mean:.3f}x ({self.low:.3f} to {self.high:.3f})"
 
 
 def layer(shape, function):
@@ -145,8 +166,9 @@ def report_peak(folder, arguments):
 
 
 def report_search(folder, arguments):
-    print_heading("kernel", "evolution over ReplayTrace, by seed", "geometric mean", "rank correlation")
-    means = []
+    columns = "evolution over ReplayTrace, by seed", "geometric mean", "rank correlation", "with no trial"
+    print_heading("kernel", *columns)
+    all_speeds = []
     with tuning.LocalBuilder() as builder, tuning.LocalRunner() as runner:
         for number, (name, make) in enumerate(SEARCHED.items()):
             module, speeds, correlations = make(), [], []
@@ -164,12 +186,15 @@ def report_search(folder, arguments):
                     search_alone(module, file, seconds=600, seed=seed, **parts)
                 speeds.append(bench.head_to_head(*map(best_found, files)))
                 correlations.append(correlation_on_unseen(model, context, unseen, truth, files[0]))
-            means.append(statistics.geometric_mean(speeds))
+            all_speeds += speeds
+            untaught = scipy.stats.spearmanr(tuning.XGBModel().predict(context, unseen), truth).statistic
             by_seed = ", ".join(f"{speed:.2f}" for speed in speeds)
-            print_row(name, by_seed, f"{means[-1]:.3f}x", f"{statistics.mean(correlations):.2f}")
-    print_row("all", "", f"{(mean := statistics.geometric_mean(means)):.3f}x", "")
+            print_row(
+                name, by_seed, Ratio.of(speeds), f"{statistics.mean(correlations):.2f}", f"{untaught:.2f}"
+            )
+    print_row("all", "", overall := Ratio.of(all_speeds), "", "")
     print(f"\nThe best of each search's {TRIALS} trials take turns with each other.")
-    return [] if mean > 1 else ["the evolutionary search does not beat ReplayTrace"]
+    return [] if overall.low > 1 else ["the evolutionary search does not beat ReplayTrace"]
 
 
 def random_candidates(task, count):
@@ -188,7 +213,7 @@ def correlation_on_unseen(model, context, candidates, truth, database):
         met.add(program_identity(sch))
     pairs = zip(candidates, model.predict(context, candidates), truth, strict=True)
     columns = np.array([pair for each, *pair in pairs if program_identity(each.sch) not in met]).T
-    return np.corrcoef(columns.argsort().argsort())[0, 1]
+    return scipy.stats.spearmanr(*columns).statistic
 
 
 def report_models(folder, arguments):
@@ -208,9 +233,10 @@ def report_models(folder, arguments):
             f"{sum(t.gain > 1 for t in result.tasks)} of {len(result.tasks)}",
         )
         for case, (speed, control) in gains(module, model.cases, arguments.threads, database).items():
-            print_row(model.name, case, *counts, f"{speed:.2f}x", f"{control:.2f}x")
-            if speed < 1 - NOISE:
-                misses.append(f"{model.name} at {case}: tuning leaves it at {speed:.3f}x")
+            print_row(model.name, case, *counts, speed, control)
+            if speed.low < LEAST_GAIN:
+                verdict = "tuning leaves it slower" if speed.high < 1 else "the machine is too noisy to tell"
+                misses.append(f"{model.name} at {case}: {verdict}: {speed}")
         if seconds > budget * (1 + BUDGET_TOLERANCE):
             misses.append(f"{model.name}: tuning took {seconds:.0f} s of a budget of {budget:g} s")
     return misses
@@ -230,21 +256,34 @@ def sample_sizes(executable, cases):
 def gains(module, cases, threads, database):
     """For each case, the tuned speed over the untuned, and a second untuned build's as a control.
 
-    Where an executable's weights happen to lie is worth a few percent, so each is built several times.
+    Where an executable's weights happen to lie is worth a few percent however long it is timed, so each
+    sample is a new set of builds. Only the intervals' widths decide when to stop, never their places.
     """
-    found = {case: [] for case in cases}
-    for _ in range(BUILDS):
-        plain, control, tuned = (
-            tw.compile(module, threads=threads, database=d) for d in (None, None, database)
-        )
+    found, databases = {case: [] for case in cases}, [None, database, None]
+    for count in range(1, MOST_BUILDS + 1):
+        order = Random(count).sample(range(3), 3)
+        built = {k: tw.compile(module, threads=threads, database=databases[k]) for k in order}
+        plain, tuned, control = map(built.get, range(3))
         for case, inputs in cases.items():
-            np.testing.assert_allclose(tuned(**inputs), plain(**inputs), atol=1e-3)
-            others = {each: partial(each, **inputs) for each in (tuned, control)}
-            timings = side_by_side.compare_all(partial(plain, **inputs), others, 5)
-            found[case].append([1 / timing.speed for timing in timings.values()])
-    return {
-        case: list(map(statistics.geometric_mean, zip(*rows, strict=True))) for case, rows in found.items()
-    }
+            for each in tuned, control:
+                np.testing.assert_allclose(each(**inputs), plain(**inputs), atol=1e-3)
+            found[case].append(speeds_over(plain, [tuned, control], inputs))
+        if count >= FEWEST_BUILDS:
+            ratios = {case: list(map(Ratio.of, zip(*rows, strict=True))) for case, rows in found.items()}
+            if all(gain.high / gain.mean <= 1 + PRECISION for gain, _ in ratios.values()):
+                break
+    return ratios
+
+
+def speeds_over(first, others, inputs):
+    """Medians of ratios. A turn is one call, so that the machine has little time to drift within a round."""
+    times, end = {each: [] for each in (first, *others)}, time.monotonic() + SECONDS_A_CASE
+    while len(times[first]) < FEWEST_ROUNDS or time.monotonic() < end:
+        for each in times:  # Always in this order, so that each finds the caches equally cold.
+            start = time.perf_counter()
+            each(**inputs)
+            times[each].append(time.perf_counter() - start)
+    return [np.median(np.divide(times[first], times[each])) for each in others]
 
 
 PARTS = {"peak": report_peak, "search": report_search, "models": report_models}
@@ -256,7 +295,7 @@ def main():
     add("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")
     add("--models", nargs="+", choices=zoo.MODELS, default=["minilm", "resnet50", "distilgpt2"])
     add("--seconds", type=float, default=300, help="for each model; default: %(default)s")
-    add("--threads", type=int, default=2, help="for the models; default: %(default)s")
+    add("--threads", type=int, default=1, help="for the models; default: %(default)s")
     add("--keep", type=Path, metavar="FOLDER", help="leave the databases there")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - PARTS.keys():

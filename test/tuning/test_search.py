@@ -11,6 +11,7 @@ import tilewright as tw
 from support.schedules import matmul, softmax
 from support.tuning import context_for, split_rows, started
 from tilewright import tuning
+from tilewright.tuning.search.sketches import crossed, sketch_of
 
 
 def tiles(sch):
@@ -20,7 +21,8 @@ def tiles(sch):
 
 
 SPACE = tuning.ScheduleFn(tiles)
-LARGE = matmul(1024, 1024, 1024).module
+LARGE_PROGRAM = matmul(1024, 1024, 1024)
+LARGE = LARGE_PROGRAM.module
 
 
 def speed_of(candidate):
@@ -132,3 +134,51 @@ def test_a_location_mutation_reaches_every_legal_place():
         )
         places.update(again.trace.decisions.values())
     assert places == {-1, 0, 1}
+
+
+def two_orders(sch):
+    i, j, k = sch.get_loops("C")
+    (i0, i1), (j0, j1) = (sch.split(x, sch.sample_perfect_tile(x, 2, -1)) for x in (i, j))
+    (other := sch.copy()).reorder(i0, j0, k, i1, j1)
+    other.split(k, [None, other.sample_categorical([2, 4], [1, 1])])
+    return [sch, other]
+
+
+def test_decisions_cross_to_another_sketch():
+    (first, second), random = two_orders(LARGE_PROGRAM.schedule(1)), Random(0)
+    stranger = two_orders(LARGE_PROGRAM.schedule(2))[0].trace
+    assert sketch_of(first.trace) == sketch_of(stranger) != sketch_of(second.trace)
+    own, theirs = (list(trace.decisions.values()) for trace in (first.trace, stranger))
+    assert list(crossed(second.trace, [stranger], random).decisions.values()) == theirs
+    mixed = {
+        str([*crossed(second.trace, [first.trace, stranger], random).decisions.values()]) for _ in range(40)
+    }
+    assert mixed == {str([rows, columns]) for rows in (own[0], theirs[0]) for columns in (own[1], theirs[1])}
+
+
+def test_a_sketch_that_starts_badly_is_tried_again():
+    space = tuning.ScheduleFn(two_orders)
+    strategy = started(tuning.EvolutionarySearch(4, 24, population_size=16), space, context_for(LARGE, space))
+    visits = []
+    for batch in iter(strategy.generate_measure_candidates, None):
+        is_second = [len(each.sch.trace.decisions) == 3 for each in batch]
+        strategy.notify_runner_results([tuning.RunnerResult((1.0,), (0.1 if x else 1,)) for x in is_second])
+        visits.append(sum(is_second))
+    assert 0 < sum(visits[2:]) < 8
+
+
+def test_with_no_trial_the_model_prefers_a_tile_that_fills_the_registers():
+    context = context_for(LARGE, SPACE)
+    width, registers = context.target.vector_bytes // 4, context.target.vector_registers
+
+    def tiled(rows, columns):
+        i, j, k = (sch := context.new_schedule()).get_loops("C")
+        (i0, i1), (j0, j1) = sch.split(i, [None, rows]), sch.split(j, [None, columns])
+        sch.reorder(i0, j0, k, i1, j1)
+        sch.unroll(i1)
+        sch.vectorize(j1)
+        return tuning.MeasureCandidate(sch, context.task.args_info)
+
+    tiles = (4, 2 * width), (registers // 2, 2 * width), (1, 2 * width), (1, 2)
+    fitting, spilling, waiting, narrow = tuning.XGBModel().predict(context, [tiled(*each) for each in tiles])
+    assert fitting > spilling > waiting > narrow

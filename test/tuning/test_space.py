@@ -11,6 +11,7 @@ from tilewright import loop, tuning
 from tilewright.dialects.context import mlir_context
 from tilewright.schedule.defaults import apply_default_rules
 from tilewright.tuning.search.features import features
+from tilewright.tuning.space.estimates import Estimates
 
 
 def convolution():
@@ -49,7 +50,7 @@ def test_a_candidate_of_each_space_is_right(name):
         found = tw.compile(sch.mod, threads=2)(*program.arrays)
         np.testing.assert_allclose(found, program.oracle(*program.arrays), rtol=1e-4, atol=1e-4)
         assert "tune." not in str(sch.mod)
-        lengths.add(len(features(sch, context)))
+        lengths.add(len(features(Estimates(sch, context), context)))
     assert len(lengths) == 1
 
 

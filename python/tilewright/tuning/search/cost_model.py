@@ -1,7 +1,9 @@
 """Models that guess how fast a candidate is, from those that were measured."""
 
+import math
 import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,13 +13,15 @@ from tilewright.errors import Error
 from tilewright.tuning.context import MeasureCandidate, TuneContext
 from tilewright.tuning.measure.protocols import RunnerResult
 from tilewright.tuning.search.features import features
+from tilewright.tuning.search.first_guess import guessed_time
+from tilewright.tuning.space.estimates import Estimates
 
 _PARAMETERS = {
-    "max_depth": 5,
+    "max_depth": 4,
     "eta": 0.2,
     "min_child_weight": 0,
-    "lambda": 0.5,
-    "colsample_bytree": 0.6,
+    "lambda": 2,
+    "colsample_bynode": 0.3,
     "max_bin": 64,
     "nthread": 1,
     "verbosity": 0,
@@ -25,6 +29,8 @@ _PARAMETERS = {
 _TREES = 50
 # It is fitted again once the data has grown by this share, which keeps the fitting linear in all.
 _GROWTH = 0.02
+# A failure counts as this share of the default's speed.
+_LEAST_SPEED = 0.01
 
 
 class CostModel(Protocol):
@@ -50,8 +56,18 @@ class RandomModel:
         return [context.random.random() for _ in candidates]
 
 
-class XGBModel(RandomModel):
-    """Gradient-boosted trees that predict a candidate's speed as a share of the best of its task."""
+@dataclass(frozen=True)
+class _Description:
+    features: list[float]
+    # The logarithm of a speed.
+    guess: float
+
+
+class XGBModel:
+    """Gradient-boosted trees that learn by what factor a candidate's speed differs from a first guess.
+
+    The guess ranks candidates before any is measured, and leaves a few dozen trials much less to teach.
+    """
 
     def __init__(self) -> None:
         try:
@@ -59,34 +75,43 @@ class XGBModel(RandomModel):
         except ImportError:
             raise Error("the cost model needs xgboost, from the tune extra: pip install '.[tune]'") from None
         self._xgboost, self._booster, self._fitted = xgboost, None, 0
-        self._rows: list[tuple[Key, list[float], float]] = []
-        self._features = weakref.WeakKeyDictionary[Any, list[float]]()
+        self._measured: dict[Key, list[tuple[_Description, float]]] = {}
+        self._descriptions = weakref.WeakKeyDictionary[Any, _Description]()
 
     def update(
         self, context: TuneContext, candidates: Sequence[MeasureCandidate], results: Sequence[RunnerResult]
     ) -> None:
         for candidate, result in zip(candidates, results, strict=True):
-            self._rows.append((context.task.key, self._features_of(candidate, context), result.speed))
+            row = self._describe(candidate, context), max(result.speed, _LEAST_SPEED)
+            self._measured.setdefault(context.task.key, []).append(row)
 
     def predict(self, context: TuneContext, candidates: Sequence[MeasureCandidate]) -> Sequence[float]:
-        if len(self._rows) > self._fitted * (1 + _GROWTH):
-            self._fit()
-        if self._booster is None or not candidates:
-            return super().predict(context, candidates)
-        table = np.array([self._features_of(candidate, context) for candidate in candidates], np.float32)
-        return list(map(float, self._booster.inplace_predict(table)))
+        if (count := sum(map(len, self._measured.values()))) > self._fitted * (1 + _GROWTH):
+            self._booster, self._fitted = self._fit(), count
+        described = [self._describe(candidate, context) for candidate in candidates]
+        scores = np.array([each.guess for each in described])
+        if self._booster is not None and described:
+            scores += self._booster.inplace_predict(
+                np.array([each.features for each in described], "float32")
+            )
+        return list(map(float, scores))
 
-    def _features_of(self, candidate: MeasureCandidate, context: TuneContext) -> list[float]:
-        if candidate.sch not in self._features:
-            self._features[candidate.sch] = features(candidate.sch, context)
-        return self._features[candidate.sch]
+    def _describe(self, candidate: MeasureCandidate, context: TuneContext) -> _Description:
+        if candidate.sch not in self._descriptions:
+            estimates = Estimates(candidate.sch, context)
+            guess = -math.log(guessed_time(estimates, context))
+            self._descriptions[candidate.sch] = _Description(features(estimates, context), guess)
+        return self._descriptions[candidate.sch]
 
-    def _fit(self) -> None:
-        best: dict[Key, float] = {}
-        for key, _, speed in self._rows:
-            best[key] = max(best.get(key, 1e-9), speed)
-        labels = np.array([speed / best[key] for key, _, speed in self._rows])
-        table = np.array([row for _, row, _ in self._rows], np.float32)
-        # It matters more to tell the fast ones apart.
-        data = self._xgboost.DMatrix(table, labels, weight=labels + 0.2, nthread=1)
-        self._booster, self._fitted = self._xgboost.train(_PARAMETERS, data, _TREES), len(self._rows)
+    def _fit(self) -> Any:
+        table, labels, weights = list[list[float]](), list[float](), list[float]()
+        for rows in self._measured.values():
+            speeds = np.array([speed for _, speed in rows])
+            errors = np.log(speeds) - [each.guess for each, _ in rows]
+            # It matters more to tell the fast ones apart.
+            importance = speeds / speeds.max() + 0.2
+            table += [each.features for each, _ in rows]
+            labels += list(errors - np.average(errors, weights=importance))
+            weights += list(importance)
+        data = self._xgboost.DMatrix(np.array(table, np.float32), labels, weight=weights, nthread=1)
+        return self._xgboost.train(_PARAMETERS, data, _TREES)

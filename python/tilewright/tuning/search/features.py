@@ -5,23 +5,22 @@ import math
 from tilewright import symbolic as sym
 from tilewright.dialects.loop.analysis import Block
 from tilewright.dialects.loop.ops import PREFETCH
-from tilewright.schedule import Schedule
 from tilewright.schedule.nest import Loop
 from tilewright.symbolic import Dim
 from tilewright.targets.tiles import lanes
 from tilewright.tensor_type import itemsize
 from tilewright.tuning.context import TuneContext
+from tilewright.tuning.search.first_guess import active_lanes
 from tilewright.tuning.space.estimates import Estimates
 
 _BLOCKS, _LOOPS, _OPERANDS = 2, 6, 3
 
 
-def features(sch: Schedule, context: TuneContext) -> list[float]:
+def features(estimates: Estimates, context: TuneContext) -> list[float]:
     """Those of the whole kernel, and then of the blocks that do the most work."""
-    estimates = Estimates(sch, context)
     blocks = estimates.model.computed
     work = {name: estimates.points(name) * block.op_count for name, block in blocks.items()}
-    vector_work = sum(work[name] / _active_lanes(estimates, blocks[name], context) for name in blocks)
+    vector_work = sum(work[name] / active_lanes(estimates, blocks[name], context) for name in blocks)
     scratch = sum(
         math.prod(estimates.region(name)[: block.type.rank]) * itemsize(block.type.dtype)
         for name, block in blocks.items()
@@ -32,11 +31,6 @@ def features(sch: Schedule, context: TuneContext) -> list[float]:
     rows = [_block_features(estimates, blocks[name], context) for name in heaviest[:_BLOCKS]]
     rows += [[0.0] * len(rows[0])] * (_BLOCKS - len(rows))
     return [float(value) for value in found + [value for row in rows for value in row]]
-
-
-def _active_lanes(estimates: Estimates, block: Block, context: TuneContext) -> float:
-    extent = estimates.marked_points(block.name, "vectorize")
-    return extent / math.ceil(extent / lanes(context.target, block.type.dtype))
 
 
 def _block_features(estimates: Estimates, block: Block, context: TuneContext) -> list[float]:
@@ -52,7 +46,7 @@ def _block_features(estimates: Estimates, block: Block, context: TuneContext) ->
     prefetch = max((dict(loop.annotations).get(PREFETCH, 0) for loop in order), key=_as_number, default=0)
     found = [
         estimates.points(name) / math.prod(estimates.axes(name)),
-        _active_lanes(estimates, block, context) / width,
+        active_lanes(estimates, block, context) / width,
         vectors,
         rows,
         math.prod(map(estimates.extent, unrolled)) / rows,

@@ -209,3 +209,45 @@ def test_a_least_size_of_two_that_the_user_gave_is_checked():
     assert_same(run(compiled, normal(2, 2)), branch(normal(2, 2)))
     with pytest.raises(tw.Error, match="needs 2 <= n"):
         compiled(normal(1, 2))
+
+
+@pytest.mark.parametrize(
+    ("model", "refused"),
+    [
+        (lambda x: x * 2 if x.shape[0] > 1 else x * 3, [(0, 3), (1, 3), (1, 1)]),
+        (lambda x: x.sum(0) if x.shape[0] != 0 else x.new_ones(x.shape[1]), [(0, 3)]),
+        (lambda x: x + 1 if x.numel() != 1 else x, [(1, 1)]),
+        (lambda x: x[-2:-1] + 1, [(0, 3), (1, 3), (1, 1)]),
+        (lambda x: x.sum(0) if x.shape[0] > 1 else x.cumsum(0).sum(0), []),
+    ],
+    ids=["at 1", "at 0", "at all ones", "a short slice", "branches that agree"],
+)
+def test_sizes_of_0_and_1_are_right_or_refused(model, refused):
+    shapes = [{0: Dim("n"), 1: Dim("m")}]
+    compiled = tw.compile(tw.from_torch(model, torch.zeros(4, 5), dynamic_shapes=shapes))
+    for shape in (0, 3), (1, 3), (1, 1), (3, 1), (2, 2):
+        if shape in refused:
+            with pytest.raises(tw.Error, match=r'(the path that PyTorch traced|"slice_1"): needs .* n = '):
+                compiled(normal(*shape))
+        else:
+            assert_same(run(compiled, normal(*shape)), model(normal(*shape)))
+
+
+def test_sizes_that_the_trace_takes_to_be_equal_may_be_1_together():
+    def model(x, y):
+        return x + y if x.shape[0] == 1 else x + y[torch.arange(x.shape[0])]
+
+    compiled = tw.compile(tw.from_torch(model, (normal(3), normal(3)), dynamic_shapes=[[Dim.DYNAMIC]] * 2))
+    assert_same(run(compiled, normal(1), normal(1)), 2 * normal(1))
+    with pytest.raises(tw.Error, match="the path that PyTorch traced: needs"):
+        compiled(normal(1), normal(3))
+
+
+def test_trying_small_sizes_leaves_the_model_as_it_was():
+    model, state = Counter(), torch.get_rng_state()
+    examples = [torch.ones(2, 3), torch.zeros(3, 2)]
+    model.register_forward_pre_hook(lambda model, inputs: setattr(model, "calls", model.calls + 1))
+    model.calls = 0
+    tw.from_torch(model, examples, dynamic_shapes=[{0: Dim.DYNAMIC}, None])
+    assert not model.total.any() and examples[0].eq(1).all() and model.calls == 0
+    assert torch.equal(state, torch.get_rng_state())

@@ -36,14 +36,21 @@ def from_torch(
     """
     if find_spec("torch") is None:
         raise Error("importing a PyTorch model needs PyTorch: pip install 'tilewright[torch]'")
+    from tilewright.frontends.torch import exporting
     from tilewright.frontends.torch.custom import with_custom
-    from tilewright.frontends.torch.exporting import decomposed, exported
     from tilewright.frontends.torch.guards import asks_for_two
     from tilewright.frontends.torch.importer import import_graph
     from tilewright.frontends.torch.program import interface_of
+    from tilewright.frontends.torch.small_sizes import least_sizes
 
-    table = with_custom(converters)
-    program = decomposed(exported(model, example_args, example_kwargs, dynamic_shapes), table)
+    table, needs_two = with_custom(converters), asks_for_two(dynamic_shapes)
+    if exporting.is_exported(model):
+        if any(each is not None for each in (example_args, example_kwargs, dynamic_shapes)):
+            raise Error("the model is already exported: leave out the examples and dynamic_shapes")
+        program, least = exporting.decomposed(exporting.loaded(model), table), []
+    else:
+        call = exporting.as_call(model, example_args, example_kwargs)
+        traced = exporting.exported(*call, dynamic_shapes)
+        program, least = exporting.decomposed(traced, table), least_sizes(*call, traced)
     source = os.fsdecode(model) if isinstance(model, str | os.PathLike) else ""
-    interface = interface_of(program, dims, asks_for_two(dynamic_shapes))
-    return import_graph(program.graph_module, interface, table, source)
+    return import_graph(program.graph_module, interface_of(program, dims, needs_two, least), table, source)

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch.export import ExportedProgram
@@ -20,6 +20,8 @@ from tilewright.frontends.torch.decompositions import adjusted
 from tilewright.frontends.torch.idle_dropout import keeping_idle_dropout
 from tilewright.frontends.torch.whole_sequences import WholeSequences
 
+# The args and the kwargs.
+Examples: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 _LINES_QUOTED = 12
 
 
@@ -31,24 +33,29 @@ class _Function(torch.nn.Module):  # type: ignore[misc]
         self.forward = function
 
 
-def exported(model: Any, args: Any, kwargs: Mapping[str, Any] | None, dynamic_shapes: Any) -> ExportedProgram:
-    if isinstance(model, ExportedProgram | str | os.PathLike | bytes):
-        unused = args is None and kwargs is None and dynamic_shapes is None
-        expect(unused, "the model is already exported: leave out the examples and dynamic_shapes")
-        return model if isinstance(model, ExportedProgram) else _load(model)
+def is_exported(model: Any) -> bool:
+    return isinstance(model, ExportedProgram | str | os.PathLike | bytes)
+
+
+def loaded(model: Any) -> ExportedProgram:
+    return model if isinstance(model, ExportedProgram) else _load(model)
+
+
+def as_call(model: Any, args: Any, kwargs: Mapping[str, Any] | None) -> tuple[torch.nn.Module, Examples]:
     kinds = "a torch.nn.Module, a function, an ExportedProgram or a .pt2 file"
     expect(callable(model), f"from_torch takes {kinds}, not {type(model).__name__}")
     expect(args is not None or kwargs is not None, "from_torch needs example_args to trace the model with")
     args = tuple(args) if isinstance(args, list | tuple) else () if args is None else (args,)
-    module = model if isinstance(model, torch.nn.Module) else _Function(model)
+    return model if isinstance(model, torch.nn.Module) else _Function(model), (args, dict(kwargs or {}))
+
+
+def exported(module: torch.nn.Module, examples: Examples, dynamic_shapes: Any) -> ExportedProgram:
     with _reported("torch.export can't trace the model"), WholeSequences():
         if isinstance(dynamic_shapes, torch.export.ShapesCollection):  # It knows the examples by identity.
-            dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, kwargs)
+            dynamic_shapes = dynamic_shapes.dynamic_shapes(module, *examples)
         # A tensor that is the example of two inputs would be traced as one input.
-        examples = pytree.tree_map_only(
-            torch.Tensor, lambda x: x.detach().clone(), (args, dict(kwargs or {}))
-        )
-        return torch.export.export(module, *examples, dynamic_shapes=dynamic_shapes)
+        copies = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), examples)
+        return torch.export.export(module, *copies, dynamic_shapes=dynamic_shapes)
 
 
 def decomposed(program: ExportedProgram, converted: Collection[str]) -> ExportedProgram:

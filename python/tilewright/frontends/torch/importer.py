@@ -85,7 +85,8 @@ def import_graph(
             }
             for assumption in interface.assumptions:
                 if symbols.knows(assumption):  # The graph itself checks the sizes that data decides.
-                    guards.require(assumption, symbols)
+                    with _file_location(source or "the path that PyTorch traced") as path, errors_at(path):
+                        guards.require(assumption, symbols)
             scope = Scope(
                 graph, Destination(module, source, converters, next_seed, interface.weight_names), symbols
             )

@@ -1,6 +1,6 @@
 """The inputs and outputs of an exported program, as those of a compiled model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,7 +15,9 @@ from tilewright.frontends.torch.node import example_of
 from tilewright.frontends.torch.sizes import SYMBOLIC
 
 
-def interface_of(program: ExportedProgram, dims: Mapping[str, int] | None, needs_two: bool) -> Interface:
+def interface_of(
+    program: ExportedProgram, dims: Mapping[str, int] | None, needs_two: bool, conditions: Sequence[Any]
+) -> Interface:
     """A buffer that the model updates is one more input, since a compiled model has no state of its own."""
     signature, graph = program.graph_signature, program.graph
     results = list(zip(signature.output_specs, graph.output_node().args[0], strict=True))
@@ -56,7 +58,7 @@ def interface_of(program: ExportedProgram, dims: Mapping[str, int] | None, needs
         constants,
         outputs,
         written,
-        list(assumptions(program, examples, needs_two)),
+        [*assumptions(program, examples, needs_two), *conditions],
         dims,
         weight_names={id(tensor): name for name, tensor in reversed(weights.items())},
     )

@@ -23,6 +23,7 @@ for _name in LAYERS:
     _signature = str(getattr(torch.ops.aten, _name).input._schema).partition("(")
     _library.define(_name + "".join(_signature[1:]))
     torch.library.register_fake(f"tilewright::{_name}", _shapes, lib=_library)
+    _library.impl(_name, getattr(torch.ops.aten, _name).input, "CPU")
 
 
 class WholeSequences(torch.overrides.TorchFunctionMode):  # type: ignore[misc]

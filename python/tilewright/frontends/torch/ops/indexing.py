@@ -24,7 +24,7 @@ from tilewright.frontends.folding import is_beyond_any_size, less
 from tilewright.frontends.searching import distinct_rows, nonzero, true_positions
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import static, with_axis
-from tilewright.frontends.values import Value, apply
+from tilewright.frontends.values import Value, apply, require_equal
 from tilewright.symbolic import Dim, Shape
 from tilewright.tensor_type import FLOATS
 
@@ -45,11 +45,12 @@ def bound(index: Dim | None, extent: Dim, default: Dim) -> Dim:
 def _slice(node: Node, x: Value, dim: int, start: Dim | None, end: Dim | None, step: Dim) -> Value:
     axis, stride = axis_of(dim, x.rank), static(step, "a slice's step")
     first = bound(start, extent := x.shape[axis], 0)
+    count = sym.maximum(sym.ceildiv(bound(end, extent, extent) - first, stride), 0)
     if not node.has_shape:
-        size = sym.maximum(sym.ceildiv(bound(end, extent, extent) - first, stride), 0)
-        return sliced(x, {axis: (first, size, stride)})
-    # PyTorch knows more of the sizes, so its count is the simpler one. Whether it fits is still checked.
+        return sliced(x, {axis: (first, count, stride)})
+    # PyTorch's count is simpler, and later nodes rely on it. It is wrong if the slice is cut short at 0 or 1.
     size = node.shape[axis]
+    require_equal(count, size, f"the slice was traced with {size} elements, but has {count}")
     if stride == 1 and bound(end, extent, extent) == extent:
         first = extent - size
     elif isinstance(start, int) and isinstance(size, int) and start >= 0 and size > 0:

@@ -1,13 +1,14 @@
 """Einstein summation, as transposes, sums and matrix products."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import contraction, reduction
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.arrays import drop_axes, positions, take, transposed
+from tilewright.frontends.broadcasting import common_size, stretched
 from tilewright.frontends.values import Value, apply, require_equal
 from tilewright.symbolic import Dim, format_shape
 
@@ -26,6 +27,9 @@ class _Factor:
 
     def ordered(self, labels: Sequence[str]) -> Value:
         return transposed(self.value, [self.labels.index(label) for label in labels])
+
+    def stretched_to(self, sizes: Mapping[str, Dim]) -> "_Factor":
+        return _Factor(stretched(self.value, [sizes.get(label) for label in self.labels]), self.labels)
 
     def without(self, labels: Sequence[str]) -> "_Factor":
         axes = [axis for axis, label in enumerate(self.labels) if label in labels]
@@ -84,6 +88,8 @@ def _product(a: _Factor, b: _Factor, needed: set[str], problem: str) -> _Factor:
         x.without([k for k in x.labels if k not in needed and k not in y.labels]) for x, y in [(a, b), (b, a)]
     )
     shared = [label for label in a.labels if label in b.labels]
+    common = {k: common_size([*a.sizes([k]), *b.sizes([k])]) for k in shared if k.startswith(".")}
+    a, b = a.stretched_to(common), b.stretched_to(common)
     for m, n in zip(a.sizes(shared), b.sizes(shared), strict=True):
         require_equal(m, n, problem)
     batch, summed = [k for k in shared if k in needed], [k for k in shared if k not in needed]

@@ -18,10 +18,11 @@ from tilewright.frontends.arrays import (
     where,
     with_new_axis,
 )
+from tilewright.frontends.broadcasting import aligned
 from tilewright.frontends.folding import less
 from tilewright.frontends.sliding import Slide, pooled
 from tilewright.frontends.values import Operand, Value, apply, require_equal
-from tilewright.symbolic import Dim, Shape, format_shape
+from tilewright.symbolic import Dim, format_shape
 from tilewright.tensor_type import FLOATS, SIGNED, accumulator
 
 
@@ -41,21 +42,12 @@ def widened(function: Callable[..., Value]) -> Callable[..., Value]:
     return convert
 
 
-def with_unit_axes(x: Value, others: Sequence[Shape]) -> Value:
-    """`x`, ready to broadcast. `y[:1]` has the size min(1, n), which must be a static 1 to stretch."""
-
-    def stretches(back: int) -> bool:
-        size = x.shape[-back]
-        differs = any(len(shape) >= back and shape[-back] not in (1, size) for shape in others)
-        return differs and not isinstance(size, int) and sym.prove_nonnegative(1 - size)
-
-    return x.reshape([1 if stretches(x.rank - axis) else size for axis, size in enumerate(x.shape)])
-
-
 def broadcasting(converter: Callable[..., Any]) -> Callable[..., Any]:
+    """A converter whose inputs broadcast with each other, also where a symbol turns out to be 1."""
+
     @functools.wraps(converter)
     def convert(node: object, *operands: Value) -> Any:
-        return converter(node, *(with_unit_axes(x, [y.shape for y in operands]) for x in operands))
+        return converter(node, *aligned(*operands))
 
     return convert
 

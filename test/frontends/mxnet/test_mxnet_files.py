@@ -79,6 +79,22 @@ def test_other_versions_of_an_array(header):
     assert (name, found.dtype, found.tolist()) == ("w", "int8", [[-1, 0, 7]])
 
 
+def test_a_symbol_that_turns_out_to_be_1_broadcasts():
+    def compiled(*ops):
+        nodes = [{"op": "null", "name": name, "inputs": []} for name in "ab"]
+        nodes += [{"op": op, "name": op, "inputs": [[0, 0, 0], [1, 0, 0]]} for op in ops]
+        symbol = json.dumps({"nodes": nodes, "heads": [[k, 0, 0] for k in range(2, len(nodes))]})
+        return tw.compile(tw.from_mxnet(symbol, shape={"a": ("n", "m"), "b": ("p", "q")}))
+
+    model = compiled("broadcast_sub", "broadcast_like")
+    for shape in (2, 3), (1, 3), (2, 1), (1, 1):
+        a, b = np.random.default_rng(0).random(shape, "float32"), np.float32([[1, 2, 3], [4, 5, 6]])
+        np.testing.assert_array_equal(model(a, b), [a - b, np.broadcast_to(a, b.shape)], strict=True)
+    assert model(a, b[:0])[0].shape == (0, 3)
+    with pytest.raises(tw.Error, match='node "elemwise_add": needs'):
+        compiled("elemwise_add")(a, b)
+
+
 def test_outputs_choose_nodes():
     symbol = chain(("_mul_scalar", {"scalar": "2"}), ("SliceChannel", {"num_outputs": "2"}), ("Custom", {}))
     model = tw.compile(tw.from_mxnet(symbol, shape=(1, 2), outputs=["n1_output1", "n0"]))

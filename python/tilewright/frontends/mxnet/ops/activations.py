@@ -15,6 +15,7 @@ from tilewright.frontends.arrays import (
     positions,
     where,
 )
+from tilewright.frontends.broadcasting import stretched
 from tilewright.frontends.idioms import elu, selu, softplus, softsign, widened
 from tilewright.frontends.mxnet.node import Converter, Node
 from tilewright.frontends.values import Value, apply
@@ -43,7 +44,7 @@ def _leaky_relu(node: Node, x: Value, gamma: Value | None = None) -> Value:
     expect((gamma is not None) == (kind == "prelu"), "prelu takes a second input, and no other kind does")
     if gamma is not None:
         gamma = along(gamma, 1, x.rank) if gamma.rank == 1 else gamma
-        expect_broadcasts_to(gamma, x.shape)
+        expect_broadcasts_to(gamma := stretched(gamma, x.shape), x.shape)
         return where(x < 0, x * gamma, x)
     if kind in ("leaky", "rrelu"):
         return where(x < 0, x * (slope if kind == "leaky" else middle), x)
@@ -59,7 +60,7 @@ def _normalized(node: Node, op: GraphOp, x: Value, mask: Value | None) -> Value:
     if mask is None:
         return apply(op, scaled, axis=axis).astype(node.dtype(x.dtype))
     # Masking again makes a row that has nothing left zeros, where the softmax has NaN.
-    expect_broadcasts_to(mask, x.shape)
+    expect_broadcasts_to(mask := stretched(mask, x.shape), x.shape)
     result = apply(op, where(mask, scaled, -math.inf), axis=axis)
     return where(mask, result, 0 if op is reduction.softmax else -math.inf).astype(node.dtype(x.dtype))
 

@@ -48,7 +48,7 @@ _SCALAR_NAMES = {"add": "plus", "sub": "minus"}
 
 def _on_tensors(rule: _Binary) -> Converter:
     """Even a comparison has the element type of its operands."""
-    return broadcasting(lambda node, a, b: rule(a, b).astype(a.dtype))
+    return lambda node, a, b: rule(a, b).astype(a.dtype)
 
 
 def _with_scalar(rule: _Binary, reflected: bool = False) -> Converter:
@@ -68,7 +68,7 @@ def _binary_converters() -> dict[str, Converter]:
     table: dict[str, Converter] = {}
     for name, rule in _BINARY.items():
         plain = f"elemwise_{name}" if name in ("add", "sub", "mul", "div") else f"_{name}"
-        table[plain] = table[f"broadcast_{name}"] = _on_tensors(rule)
+        table[plain], table[f"broadcast_{name}"] = _on_tensors(rule), broadcasting(_on_tensors(rule))
         table[f"_{_SCALAR_NAMES.get(name, name)}_scalar"] = _with_scalar(rule)
         if name in ("sub", "div", "mod", "power"):
             table[f"_r{_SCALAR_NAMES.get(name, name)}_scalar"] = _with_scalar(rule, reflected=True)

@@ -20,6 +20,7 @@ from tilewright.frontends.arrays import (
     stack,
     with_new_axis,
 )
+from tilewright.frontends.broadcasting import stretched
 from tilewright.frontends.mxnet.node import Converter, Node
 from tilewright.frontends.values import Value, apply, from_sizes, require_at_most, require_equal, scalar
 from tilewright.symbolic import Dim, format_shape
@@ -95,22 +96,22 @@ def _repeat(node: Node, x: Value) -> Value:
     return repeated(x, node.integer("repeats"), axis_of(node.integer("axis", 0), x.rank))
 
 
-def _stretched(x: Value, axes: Sequence[int], sizes: Sequence[Dim]) -> Value:
+def _broadcast_axes(x: Value, axes: Sequence[int], sizes: Sequence[Dim]) -> Value:
     expect(len(axes) == len(sizes), f"can't broadcast the axes {list(axes)} to {format_shape(sizes)}")
     wanted = dict(zip(axes_of(axes, x.rank), sizes, strict=True))
     shape = tuple(wanted.get(axis, size) for axis, size in enumerate(x.shape))
-    return broadcast_to(idioms.with_unit_axes(x, [shape]), shape)
+    return broadcast_to(stretched(x, shape), shape)
 
 
 def _broadcast_to(node: Node, x: Value) -> Value:
     shape = node.integers("shape")
     expect(len(shape) == x.rank, f"can't broadcast {x.type} to {format_shape(shape)}")
-    return broadcast_to(x, [size or own for size, own in zip(shape, x.shape, strict=True)])
+    return _broadcast_axes(x, range(x.rank), [size or own for size, own in zip(shape, x.shape, strict=True)])
 
 
 def _broadcast_like(node: Node, x: Value, like: Value) -> Value:
     theirs = axes_of(node.integers("rhs_axes", list(range(like.rank))), like.rank)
-    return _stretched(
+    return _broadcast_axes(
         x, node.integers("lhs_axes", list(range(x.rank))), [like.shape[axis] for axis in theirs]
     )
 
@@ -156,7 +157,9 @@ CONVERTERS: dict[str, Converter] = {
     "SwapAxis": lambda node, x: idioms.swapped(x, node.integer("dim1", 0), node.integer("dim2", 0)),
     "_arange": _arange,
     "_contrib_arange_like": _arange_like,
-    "broadcast_axis": lambda node, x: _stretched(x, node.integers("axis", []), node.integers("size", [])),
+    "broadcast_axis": lambda node, x: _broadcast_axes(
+        x, node.integers("axis", []), node.integers("size", [])
+    ),
     "broadcast_like": _broadcast_like,
     "broadcast_to": _broadcast_to,
     "depth_to_space": lambda node, x: idioms.depth_to_space(x, node.integer("block_size")),

@@ -135,13 +135,11 @@ def _is_inf(node: Node, x: Value) -> Value:
     return equal(apply(elementwise.absolute, x), scalar(math.inf, x.dtype))
 
 
-_CONVERTERS: dict[str, Converter] = {
+_BROADCASTING: dict[str, Converter] = {
     **{name: direct(op) for name, op in _DIRECT.items()},
     **dict.fromkeys(
         ["CheckNumerics", "EnsureShape", "PreventGradient", "Snapshot", "StopGradient"], _unchanged
     ),
-    "AddN": lambda node, first, *rest: sum(rest, first),
-    "BiasAdd": _bias_add,
     "Bitcast": lambda node, x: apply(elementwise.bitcast, x, dtype=node["type"]),
     "Cast": lambda node, x: x.astype(node["DstT"]),
     "ClipByValue": lambda node, x, low, high: clip(clip(x, None, high), low, None),
@@ -164,7 +162,6 @@ _CONVERTERS: dict[str, Converter] = {
     "RightShift": _shift(elementwise.right_shift),
     "Round": lambda node, x: apply(elementwise.rint, x) if x.dtype in FLOATS else x,
     "Rsqrt": widened(lambda node, x: 1 / apply(elementwise.sqrt, x)),
-    "Select": _select,
     "Selu": widened(lambda node, x: selu(x)),
     "Sign": lambda node, x: sign(x),
     "Softplus": widened(lambda node, x: softplus(x)),
@@ -176,4 +173,9 @@ _CONVERTERS: dict[str, Converter] = {
     "Xlog1py": lambda node, a, b: where(equal(a, 0), 0, a * apply(elementwise.log1p, b)),
     "Xlogy": lambda node, a, b: where(equal(a, 0), 0, a * apply(elementwise.log, b)),
 }
-CONVERTERS = {name: broadcasting(converter) for name, converter in _CONVERTERS.items()}
+CONVERTERS: dict[str, Converter] = {
+    **{name: broadcasting(converter) for name, converter in _BROADCASTING.items()},
+    "AddN": lambda node, first, *rest: sum(rest, first),
+    "BiasAdd": _bias_add,
+    "Select": _select,
+}

@@ -12,7 +12,8 @@ from tilewright.frontends.arrays import (
     stack,
     with_new_axis,
 )
-from tilewright.frontends.idioms import reshaped, tiled, with_unit_axes
+from tilewright.frontends.broadcasting import stretched
+from tilewright.frontends.idioms import reshaped, tiled
 from tilewright.frontends.tensorflow.node import Converter, Node
 from tilewright.frontends.values import Value, apply, from_sizes, require_at_most, require_equal
 
@@ -41,7 +42,7 @@ def _invert_permutation(node: Node, order: Value) -> Value:
 
 def _broadcast_to(node: Node, x: Value, shape: Value) -> Value:
     sizes = tuple(node.sizes(shape))
-    return broadcast_to(with_unit_axes(x, [sizes]), sizes)
+    return broadcast_to(stretched(x, sizes), sizes)
 
 
 def _concat(node: Node, axis: Value, *values: Value) -> Value:

@@ -6,6 +6,7 @@ OPTIMIZE = (
     "drop-gradient-marks",
     "lambda-lift",
     "inline",
+    "expand-dense",
     "insert-checks",
     "simplify",
     "graph-cse",

@@ -19,6 +19,7 @@ from tilewright.dialects.walk import body, operations, replace
 from tilewright.dialects.weights import Array
 from tilewright.errors import Error
 from tilewright.passes.graph.dce import eliminate_dead_code
+from tilewright.passes.graph.expand_dense import expand_dense
 from tilewright.passes.graph.quantize import GROUP_SIZES, LARGEST, Quantized, quantize
 from tilewright.passes.registry import register
 from tilewright.targets import Target
@@ -60,6 +61,7 @@ def _checked(name: object) -> str:
 @register("compress-weights")
 def compress_weights(module: Module, target: Target, option: str) -> None:
     """Store the matrices of products and embeddings as the option says: float16, bfloat16, int8 or int4."""
+    expand_dense(module, target)
     compressor = _Compressor(module, target, _checked(option))
     for function in functions(module).values():
         uses = _find_uses(function, module)

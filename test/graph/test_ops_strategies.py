@@ -108,3 +108,11 @@ def test_a_result_of_another_type_is_refused():
 def test_bad_registrations(changes, message):
     with pytest.raises(tw.Error, match=message):
         graph.register_implementation(**({"op": "exp", "name": "mine", "build": adding(1)} | changes))
+
+
+def test_dense_is_a_matmul_unless_it_has_an_implementation_of_its_own():
+    square = X[:, :5]
+    with graph.register_implementation("matmul", "mine", adding(1), priority=20):
+        check(lambda x: graph.dense(x, x), lambda x: x + 1, square)
+        with graph.register_implementation("dense", "mine", adding(2), priority=20):
+            check(lambda x: graph.dense(x, x), lambda x: x + 2, square)

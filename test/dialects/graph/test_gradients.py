@@ -134,6 +134,7 @@ ROWS = {
         row("matmul", normal(2, N, 4), normal(4, 2)),
         row("matmul", X, normal(M, 4, 2)),
         row("matmul", normal(2, 1, N, 4), normal(M, 4, 2)),
+        row("dense", normal(2, N, 4), normal(M, 4)),
         row("matmul_packed", X, normal(2, 4, 4), columns=7),
     ],
     "attention": [

@@ -19,6 +19,7 @@ from tilewright.dialects.graph import (
     window,
 )
 from tilewright.dialects.graph.declare import OPS
+from tilewright.dialects.graph.dense import dense
 from tilewright.dialects.types import type_of
 from tilewright.tensor_type import DTYPES, INTEGERS
 
@@ -223,6 +224,7 @@ ROWS = [
     row(reduction.softmax, oracles.softmax, random(M, 50_000), axis=1),
     row(reduction.log_softmax, lambda x, axis: np.log(oracles.softmax(x, axis)), X, axis=1),
     row(reduction.layer_norm, oracles.layer_norm, 100 + random(K, M, N), ROW, -ROW, epsilon=1e-5),
+    row(dense, np.inner, random(3, M, K), random(N, K)),
     row(contraction.matmul, np.matmul, random(M, K), random(K, N)),
     row(contraction.matmul, np.matmul, random(1, K), random(K, N)),
     row(contraction.matmul, np.matmul, random(M, N), random(N, 1)),

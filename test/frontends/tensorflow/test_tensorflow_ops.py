@@ -199,7 +199,7 @@ def test_a_transposed_operand_is_not_copied(left, right):
     assert 0 < len(kernels(transpose_a=True, transpose_b=True)) <= len(kernels())
 
 
-def test_use_dense_gives_the_form_of_dense():
+def test_use_dense_chooses_the_op():
     def imported(transpose_b, use_dense):
         def code(x, w):
             return tf.matmul(x, w, transpose_b=transpose_b)
@@ -208,8 +208,22 @@ def test_use_dense_gives_the_form_of_dense():
         return re.findall(r'"graph\.(\w+)"', str(tw.from_tensorflow(code, shape=shapes, use_dense=use_dense)))
 
     assert imported(False, False) == ["matmul"]
-    assert imported(True, False) == imported(True, True) == ["transpose", "matmul"]
-    assert imported(False, True) == ["transpose", "transpose", "matmul"]
+    assert imported(True, False) == ["transpose", "matmul"]
+    assert imported(True, True) == ["dense"]
+    assert imported(False, True) == ["transpose", "dense"]
+
+
+def test_a_symbol_that_turns_out_to_be_1_broadcasts():
+    def code(a, b):
+        stretched = tf.broadcast_to(b, tf.shape(a + b)), tf.einsum("...ij,...kj->...ik", a, b)
+        chosen = tf.where(a > 0, a, b), tf.math.squared_difference(b, a), a[:1] * b
+        return *stretched, *chosen, tf.matmul(a, b, transpose_b=True)
+
+    sizes = [(3, 2), (3, 2)], [(1, 2), (3, 1)], [(3, 1), (1, 2)], [(1, 1), (0, 2)]
+    runs = [[noise(*a, 4), noise(*b, 4, seed=1)] for a, b in sizes]
+    model = check(code, *runs, shapes=[(None, None, 4)] * 2)
+    with pytest.raises(tw.Error, match="a_dim0 = 2"):
+        model(noise(2, 2, 4), noise(3, 2, 4))
 
 
 def test_the_manual_lists_the_ops():

@@ -27,7 +27,7 @@ def from_tensorflow(
 
     `shape` and `dtype` say what the model leaves open about its inputs, as in `shape={"x": ("batch", 3)}`.
     `outputs` names the results, nodes or Keras layers to compute, and `signature` a SavedModel's function.
-    With `use_dense`, each matrix product has the form of `graph.dense`.
+    With `use_dense`, each matrix product is a `graph.dense`, not a `graph.matmul`.
     """
     if importlib.util.find_spec("tensorflow") is None:
         raise Error("reading a TensorFlow model needs TensorFlow: pip install 'tilewright[tensorflow]'")

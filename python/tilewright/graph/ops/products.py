@@ -3,7 +3,8 @@
 from mlir import ir
 
 from tilewright.dialects.graph import contraction, movement
-from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.declare import GraphOp, expect
+from tilewright.dialects.graph.dense import dense as dense_op
 from tilewright.dialects.types import type_of
 from tilewright.graph.expr import operator
 from tilewright.graph.ops.arguments import (
@@ -34,16 +35,17 @@ def _working_dtype(given: str, wanted: str) -> str:
 
 
 def _product(
-    a: ir.Value, b: ir.Value, transpose_a: bool, transpose_b: bool, out_dtype: DType | None
+    op: GraphOp, a: ir.Value, b: ir.Value, transpose_a: bool, transpose_b: bool, out_dtype: DType | None
 ) -> ir.Value:
-    a, b = tensors("matmul", a, b)
+    a, b = tensors(op.name, a, b)
     left, right, given = shape_of(a), shape_of(b), type_of(a).dtype
-    expect(len(left) > 0 and len(right) > 0, "matmul can't take a scalar; use multiply")
+    expect(len(left) > 0 and len(right) > 0, f"{op.name} can't take a scalar; use multiply")
     wanted = given if out_dtype is None else as_dtype(out_dtype)
     a, b = (converted(x, _working_dtype(given, wanted)) for x in (a, b))
     a = reshaped(a, (1, *left)) if len(left) == 1 else _swapped(a) if transpose_a else a
-    b = reshaped(b, (*right, 1)) if len(right) == 1 else _swapped(b) if transpose_b else b
-    result = converted(contraction.matmul(a, b), wanted)
+    one_column = (1, *right) if op is dense_op else (*right, 1)
+    b = reshaped(b, one_column) if len(right) == 1 else _swapped(b) if transpose_b else b
+    result = converted(op(a, b), wanted)
     rank = len(shape_of(result))
     return without_axes(
         result, [axis for axis, own in ((rank - 2, left), (rank - 1, right)) if len(own) == 1]
@@ -63,10 +65,10 @@ def matmul(
     The flags swap an operand's last two axes first. If `out_dtype` is wider than the operands' type, the
     sums are made in it.
     """
-    return _product(a, b, transpose_a, transpose_b, out_dtype)
+    return _product(contraction.matmul, a, b, transpose_a, transpose_b, out_dtype)
 
 
 @operator
 def dense(x: ir.Value, weight: ir.Value, out_dtype: DType | None = None) -> ir.Value:
     """x of (..., inputs) times the transpose of a weight of (outputs, inputs)."""
-    return _product(x, weight, False, True, out_dtype)
+    return _product(dense_op, x, weight, False, False, out_dtype)

@@ -2,6 +2,8 @@
 
 from tilewright.dialects.graph import contraction
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.dense import dense
+from tilewright.frontends.broadcasting import aligned
 from tilewright.frontends.einsum import einsum
 from tilewright.frontends.idioms import swapped
 from tilewright.frontends.tensorflow.node import Converter, Node
@@ -16,10 +18,10 @@ def _product(left_flag: str, right_flag: str) -> Converter:
         expect(min(a.rank, b.rank) >= 2, f"{node.op} needs matrices, not {a.type} and {b.type}")
         if node.op == "BatchMatMulV3":
             a, b = a.astype(node["Tout"]), b.astype(node["Tout"])
+        a, b = aligned(a, b, skip=2)
         a = swapped(a) if node[left_flag] else a
         if node.library.use_dense:
-            weight = b if node[right_flag] else swapped(b)
-            return apply(contraction.matmul, a, swapped(weight))
+            return apply(dense, a, b if node[right_flag] else swapped(b))
         return apply(contraction.matmul, a, swapped(b) if node[right_flag] else b)
 
     return convert

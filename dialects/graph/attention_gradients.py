@@ -1,9 +1,15 @@
 """The ops of `attention.py` are differentiated as the products and the softmax that they stand for."""
 
 from tilewright.dialects.graph.adjoints import Term, emit, expansion_of
-from tilewright.dialects.graph.attention import attention_scores, attention_values
+from tilewright.dialects.graph.attention import (
+    attention_chunk_scores,
+    attention_online,
+    attention_scores,
+    attention_values,
+)
 from tilewright.dialects.graph.elementwise import isnan, where
 from tilewright.dialects.graph.reduction import softmax
+from tilewright.symbolic import Dim
 
 
 def _for_each_tile(shared: Term, group: int) -> Term:
@@ -16,12 +22,14 @@ def _for_each_tile(shared: Term, group: int) -> Term:
 
 
 @expansion_of(attention_scores)
-def _scores(queries: Term, keys: Term, *, group: int) -> Term:
+@expansion_of(attention_chunk_scores)
+def _scores(queries: Term, keys: Term, *, group: int, **_: Dim) -> Term:
     return _for_each_tile(keys, group) @ queries
 
 
 @expansion_of(attention_values)
-def _values(scores: Term, values: Term, *, group: int, nan_to_zero: int) -> Term:
+@expansion_of(attention_online)
+def _values(scores: Term, values: Term, *, group: int, nan_to_zero: int, **_: Dim) -> Term:
     axis = scores.rank - 2
     if not nan_to_zero:
         return emit(softmax, scores, axis=axis).swapped() @ _for_each_tile(values, group)

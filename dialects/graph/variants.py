@@ -4,6 +4,7 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import DIM, Int, Size
+from tilewright.dialects.graph.adjoints import Term, expansion_of
 from tilewright.dialects.graph.declare import Kind, declare, expect
 from tilewright.dialects.graph.movement import strided_slice, with_axis
 from tilewright.dialects.loop.scalar import guarded
@@ -28,6 +29,12 @@ def choose(small: Tensor, large: Tensor, *, size: Size, most: Int) -> Tensor:
     return compute(
         large.shape, lambda *i: guarded([most - size], lambda: small[i], lambda: large[i]), "choose"
     )
+
+
+@expansion_of(choose)
+def _either(small: Term, large: Term, *, size: Dim, most: int) -> Term:
+    """Both ways give the same tensor, and only this one gives it at any size."""
+    return large
 
 
 def first_rows(x: ir.Value, most: int) -> ir.Value:

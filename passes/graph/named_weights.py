@@ -35,6 +35,10 @@ def named_weights(module: Module, buffers: bool = True) -> dict[str, Array]:
         }
 
 
+def _contents(op: ir.Operation) -> tuple[ir.Type, ir.Attribute]:
+    return op.result.type, op.attributes["key" if op.name == "graph.weight" else "value"]
+
+
 def weights_to_inputs(module: Module, names: Sequence[str]) -> None:
     """They follow the inputs that main has, in this order."""
     main = main_function(module)
@@ -51,8 +55,8 @@ def weights_to_inputs(module: Module, names: Sequence[str]) -> None:
             raise error_at(
                 first.location, f'the weight "{name}" is used outside main: pass it as an argument'
             )
-        if any(op.result.type != first.result.type for op in reads):
-            raise error_at(first.location, f'weights of different types are named "{name}"')
+        if any(_contents(op) != _contents(first) for op in reads):
+            raise error_at(first.location, f'different weights are named "{name}"')
         argument = body(main).add_argument(first.result.type, first.location)
         for op in reads:
             replace(op, argument)

@@ -6,7 +6,7 @@ from mlir import ir
 
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.declare import GraphOp
-from tilewright.dialects.graph.elementwise import add, cast, divide, multiply, power, subtract
+from tilewright.dialects.graph.elementwise import add, cast, divide, multiply, power, subtract, where
 from tilewright.dialects.graph.movement import (
     broadcast_to,
     concat,
@@ -103,6 +103,10 @@ def _is_neutral(value: ir.Value, declared: GraphOp | None) -> bool:
     return number == 0 and (isinstance(number, int) or (math.copysign(1, number) < 0) == (declared is add))
 
 
+def _same_either_way(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    return op.operands[1] if op.operands[1] == op.operands[2] else None
+
+
 def _small_power(op: ir.Operation, _: Sweep) -> ir.Value | None:
     x, exponent = op.operands[0], constants.scalar_value(op.operands[1])
     if exponent not in (2, 3):
@@ -121,5 +125,6 @@ RULES: Rules = [
     ([transpose], _transpose_of_transpose),
     ([transpose], _transpose_of_unit_axes),
     ([add, subtract, multiply, divide, power], _neutral_operand),
+    ([where], _same_either_way),
     ([power], _small_power),
 ]

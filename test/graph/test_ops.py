@@ -101,6 +101,7 @@ def test_layers():
             graph.bias_add(x, row),
             graph.bias_add(x, x[:, 0], axis=0),
             graph.ewise_fma(x, row, 2),
+            graph.collapse_sum(graph.stop_gradient(x), (1, N)),
         ]
 
     def oracle(x, row):
@@ -109,7 +110,7 @@ def test_layers():
             *(oracles.erf(x), np.maximum(x, 0), 1 / (1 + np.exp(-x)), oracles.gelu(x)),
             *(softmax, np.log(softmax), x, oracles.layer_norm(x, 1, 0, 1e-5)),
             *(oracles.gelu_tanh(x), oracles.layer_norm(x, row, -row, 0.1)),
-            *(x + row, x + x[:, :1], x * row + 2),
+            *(x + row, x + x[:, :1], x * row + 2, x.sum(0, keepdims=True)),
         ]
 
     check(function, oracle, X, ROW, symbolic=[M])

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilewright import symbolic as sym
-from tilewright.dialects.graph import elementwise, modes, reduction, window
+from tilewright.dialects.graph import constants, elementwise, modes, reduction, window
 from tilewright.dialects.graph.declare import GraphOp, expect
+from tilewright.dialects.walk import producer
 from tilewright.frontends.arrays import (
     along,
     axis_of,
@@ -52,14 +53,24 @@ def broadcasting(converter: Callable[..., Any]) -> Callable[..., Any]:
     return convert
 
 
+def without_gradient(x: Value) -> Value:
+    """A literal has none, and stays one for the converters that read it."""
+    if x.dtype not in FLOATS or x.elements is not None:
+        return x
+    source = producer(x.mlir)
+    is_literal = source is not None and source.name in constants.NAMES and constants.name_of(source) is None
+    return x if is_literal else apply(elementwise.stop_gradient, x)
+
+
 def sign(x: Value) -> Value:
     if x.dtype in FLOATS:
-        return where(x > 0, 1, where(x < 0, -1, x))
+        return where(x > 0, 1, where(x < 0, -1, without_gradient(x)))
     return clip(x, -1 if x.dtype in SIGNED else None, 1)
 
 
 def elu(x: Value, alpha: float = 1) -> Value:
-    return where(x < 0, apply(elementwise.expm1, x) * alpha, x)
+    # An overflow on the side that is not chosen would make the gradient NaN.
+    return where(x < 0, apply(elementwise.expm1, clip(x, None, 0)) * alpha, x)
 
 
 def selu(x: Value) -> Value:
@@ -67,9 +78,9 @@ def selu(x: Value) -> Value:
 
 
 def softplus(x: Value) -> Value:
-    # log(1 + exp(x)) as written overflows.
+    # log(1 + exp(x)) as written overflows. Unlike relu, maximum gives the right gradient at 0.
     tail = apply(elementwise.exp, -apply(elementwise.absolute, x))
-    return apply(elementwise.relu, x) + apply(elementwise.log1p, tail)
+    return apply(elementwise.maximum, x, 0) + apply(elementwise.log1p, tail)
 
 
 def softsign(x: Value) -> Value:

@@ -7,8 +7,9 @@ import pytest
 from mlir import ir
 
 import tilewright as tw
+from support import oracles
 from support.differences import assert_close, differences
-from support.graphs import build, random, type_of
+from support.graphs import assert_matches, build, random, type_of
 from tilewright import symbolic as sym
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.functions import end_function
@@ -139,6 +140,8 @@ ROWS = {
     ],
     "attention": [
         row("attention_scores", normal(4, 2, N, 2), normal(2, M, N), group=2),
+        row("attention_chunk_scores", normal(4, 2, N, 2), normal(2, M, N), group=2, chunk=2),
+        row("choose", X, Y, size=9, most=2),
         row("attention_values", normal(2, 2, M, N), normal(1, M, 2), group=1, nan_to_zero=1),
     ],
     "convolutions": [
@@ -187,8 +190,8 @@ ROWS = {
         row("window_spread", POOLED, shape=["n3", 5, 6], **pooling()),
     ],
 }
-# Differences can't check these: the first is meant to disagree, and the other only takes float32.
-TESTED_ELSEWHERE = {"stop_gradient", "matmul_quantized"}
+# Differences can't check these: the first is meant to disagree, and the others only take float32.
+TESTED_ELSEWHERE = {"stop_gradient", "matmul_quantized", "attention_online"}
 WRITTEN_OUT_FIRST = {"dropout", "batch_norm"}
 # Their results, or all their operands, are no floats.
 DISCRETE = """
@@ -265,3 +268,45 @@ def test_against_finite_differences(family, symbolic, order):
     for (name, k), gradient in zip(owners.items(), exe(**arrays)[1 + len(rows) :], strict=True):
         expected = differences(lambda changed, k=k: exe(**changed)[1 + k], arrays, name)
         assert_close(gradient, expected, f"{name}, of row {k}: {rows[k][0]} {rows[k][2]}")
+
+
+def gradients_of(function, *arrays, wrt=("input0",)):
+    """Of the sum of the function's result."""
+
+    def total(*inputs):
+        y = function(*map(Term, inputs))
+        return y.sum(range(y.rank)).value
+
+    return tw.compile(tw.gradient(build(total, *map(type_of, arrays)), wrt))(*arrays)[1:]
+
+
+def test_stop_gradient():
+    (found,) = gradients_of(lambda x: x * emit(OPS["graph.stop_gradient"], x), X)
+    assert_close(found, X)
+
+
+def test_matmul_quantized():
+    codes = np.random.default_rng(0).integers(-(2**31), 2**31, (1, 1, 1, 8), "int32")
+    scales = random(1, 1, 2, 8, dtype="bfloat16")
+    product = partial(emit, OPS["graph.matmul_quantized"], bits=8, columns=8)
+    (found,) = gradients_of(product, X.astype("float32"), codes, scales)
+    scale, offset = scales[0, 0].astype("float32")
+    matrix = codes.view("uint8").reshape(8, 4).T * scale + offset
+    assert_matches(found, np.tile(matrix.sum(1), (N, 1)))
+    with pytest.raises(tw.Error, match="matmul_quantized has no gradient for its operand 2"):
+        gradients_of(product, X.astype("float32"), codes, scales, wrt=["input2"])
+
+
+def test_attention_online_with_a_query_that_sees_no_key():
+    scores, values = random(1, M, 2), random(M, 4)
+    scores[..., 1] = -np.inf
+    attend = partial(emit, OPS["graph.attention_online"], group=1, nan_to_zero=1, chunk=2)
+    of_scores, of_values = gradients_of(attend, scores, values, wrt=["input0", "input1"])
+    weights, sums = oracles.softmax(scores[0, :, 0], 0), values.sum(1)
+    assert_matches(of_scores[0], np.stack([weights * (sums - weights @ sums), 0 * sums], 1))
+    assert_matches(of_values, np.tile(weights[:, None], 4))
+
+
+def test_a_tie_in_a_window_goes_to_the_first():
+    (found,) = gradients_of(partial(emit, OPS["graph.window_max"], **TILING), np.ones((1, 2, 5)))
+    assert found.tolist() == [[[1, 0, 1, 0, 0], [0] * 5]]

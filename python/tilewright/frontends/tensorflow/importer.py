@@ -7,7 +7,7 @@ from mlir import ir
 
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import errors_at
-from tilewright.dialects.functions import begin_function, end_function, set_names
+from tilewright.dialects.functions import begin_function, end_function, fresh_name, set_names
 from tilewright.dialects.module import Module
 from tilewright.dialects.walk import body
 from tilewright.errors import Error
@@ -19,7 +19,7 @@ from tilewright.frontends.tensorflow.node import Absent, Flow, Variable, tensor
 from tilewright.frontends.tensorflow.ops import CONVERTERS
 from tilewright.frontends.tensorflow.source import Source
 from tilewright.frontends.tensorflow.survey import Survey
-from tilewright.frontends.values import from_array, from_ir
+from tilewright.frontends.values import from_ir, from_weight
 from tilewright.tensor_type import DTYPES
 
 
@@ -37,7 +37,7 @@ def import_source(
         with ir.InsertionPoint(module.mlir.body):
             function = begin_function("main", list(types.values()))
         with ir.InsertionPoint(body(function)):
-            given = {name: _captured(name, value, module) for name, value in source.captures.items()}
+            given = _captures(source, module)
             given |= dict(zip(source.feeds.values(), map(from_ir, body(function).arguments), strict=True))
             scope = Scope(model, graph.node, given)
             results = [tensor(scope.find(reference)).mlir for reference in source.outputs.values()]
@@ -50,9 +50,21 @@ def _file_location(source: str) -> ir.Location:
     return ir.Location.file(source, 0, 0) if source else ir.Location.unknown()
 
 
+def _captures(source: Source, module: Module) -> dict[str, Flow]:
+    """Variables may share a name, and then the later ones get a number."""
+    found: dict[str, Flow] = {}
+    names: set[str] = set()
+    for node, value in source.captures.items():
+        if value.dtype.name != "resource":
+            found[node] = _captured(node, value, module)
+            continue
+        variable = source.variables.get(node)
+        names.add(name := fresh_name(node if variable is None else variable.name.removesuffix(":0"), names))
+        found[node] = Variable(value, name, variable is None or variable.trainable)
+    return found
+
+
 def _captured(name: str, value: Any, module: Module) -> Flow:
-    if (dtype := value.dtype.name) == "resource":
-        return Variable(value)
-    if dtype not in DTYPES:
+    if (dtype := value.dtype.name) not in DTYPES:
         return Absent(lambda: Error(f'the captured tensor "{name}" is a {dtype}, which is not supported'))
-    return from_array(captured_array(value), module.weights)
+    return from_weight(captured_array(value), module.weights, name)

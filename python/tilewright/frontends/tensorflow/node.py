@@ -24,6 +24,8 @@ class Variable:
     """A resource variable. It is imported with the value that it has now."""
 
     handle: Any
+    name: str
+    is_trainable: bool
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class Node:
 
     def __init__(self, proto: Any, library: Library):
         self.op: str = proto.op
+        self.name: str = proto.name
         self.library, self._proto, self.unread = library, proto, attributes.settings(proto)
 
     def __getitem__(self, name: str) -> Any:

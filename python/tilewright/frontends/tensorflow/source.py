@@ -23,7 +23,8 @@ class Request:
 class Source:
     """`feeds` has the node of each input, and `outputs` the tensor of each output, as "node:0".
 
-    `captures` has the eager tensor behind some placeholders, which `owner` keeps alive.
+    `captures` has the eager tensor behind some placeholders, which `owner` keeps alive. `variables` has
+    the variable that such a tensor is the handle of.
     """
 
     graph: Any
@@ -33,6 +34,7 @@ class Source:
     captures: Mapping[str, Any] = field(default_factory=dict)
     owner: Any = None
     name: str = ""
+    variables: Mapping[str, Any] = field(default_factory=dict)
 
 
 @contextmanager

@@ -125,7 +125,10 @@ def _source(
         results = {name: results.get(name) or tensor_of(name, known, results) for name in wanted}
     expect(bool(results), "the model has no outputs")
     captures = dict(zip(nodes[len(inputs) :], function.captured_inputs, strict=True))
-    return Source(graph, inputs, dict(zip(inputs, nodes, strict=False)), results, captures, function)
+    owners = {id(variable.handle): variable for variable in function.variables}
+    variables = {node: owners[id(value)] for node, value in captures.items() if id(value) in owners}
+    feeds = dict(zip(inputs, nodes, strict=False))
+    return Source(graph, inputs, feeds, results, captures, function, variables=variables)
 
 
 def _result_names(function: Any, labels: Sequence[str] | None) -> list[str]:

@@ -8,7 +8,7 @@ from functools import partial
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.arrays import along, clip, equal, full, where
-from tilewright.frontends.idioms import broadcasting, sign, softsign
+from tilewright.frontends.idioms import broadcasting, sign, softsign, without_gradient
 from tilewright.frontends.mxnet.node import Converter, Node
 from tilewright.frontends.values import Value, apply, scalar
 from tilewright.tensor_type import FLOATS, accumulator, itemsize
@@ -155,7 +155,8 @@ def _common_cast(node: Node, first: Value, *rest: Value) -> list[Value]:
 CONVERTERS: dict[str, Converter] = {
     **_binary_converters(),
     **{name: _through_floats(rule) for name, rule in _ON_FLOATS.items()},
-    **dict.fromkeys(["BlockGrad", "_copy", "make_loss"], lambda node, x: x),
+    **dict.fromkeys(["_copy", "make_loss"], lambda node, x: x),
+    "BlockGrad": lambda node, x: without_gradient(x),
     **dict.fromkeys(["Cast", "amp_cast"], lambda node, x: x.astype(node.dtype())),
     **dict.fromkeys(["ElementWiseSum", "add_n"], lambda node, first, *rest: sum(rest, first)),
     "abs": lambda node, x: apply(elementwise.absolute, x),

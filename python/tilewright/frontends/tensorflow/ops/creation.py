@@ -6,7 +6,7 @@ from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.arrays import along, broadcast_to, clip, full, item, positions, size_from, where
 from tilewright.frontends.idioms import one_hot
 from tilewright.frontends.tensorflow.node import Converter, Node
-from tilewright.frontends.values import Value, apply, from_sizes, scalar
+from tilewright.frontends.values import Value, apply, from_sizes, from_weight, scalar
 from tilewright.symbolic import Dim
 from tilewright.tensor_type import FLOATS
 
@@ -64,9 +64,16 @@ def _with_default(node: Node, x: Value) -> Value:
     return x
 
 
+def _constant(node: Node) -> Value:
+    """A frozen graph's weights are constants, but so is each number in its code."""
+    if (array := node["value"]).ndim == 0:
+        return node.constant(array)
+    return from_weight(array, node.library.module.weights, node.name)
+
+
 CONVERTERS: dict[str, Converter] = {
     "BroadcastArgs": _broadcast_args,
-    "Const": lambda node: node.constant(node["value"]),
+    "Const": _constant,
     "Fill": lambda node, shape, x: broadcast_to(item(x, "the value"), node.sizes(shape)),
     "MatrixBandPart": _band_part,
     "MatrixDiagV3": _diagonal_matrix,

@@ -15,6 +15,7 @@ from tilewright.frontends.idioms import (
     softplus,
     softsign,
     widened,
+    without_gradient,
 )
 from tilewright.frontends.tensorflow.node import Converter, Node
 from tilewright.frontends.values import Value, apply, from_ir, scalar
@@ -137,8 +138,9 @@ def _is_inf(node: Node, x: Value) -> Value:
 
 _BROADCASTING: dict[str, Converter] = {
     **{name: direct(op) for name, op in _DIRECT.items()},
+    **dict.fromkeys(["CheckNumerics", "EnsureShape", "Snapshot"], _unchanged),
     **dict.fromkeys(
-        ["CheckNumerics", "EnsureShape", "PreventGradient", "Snapshot", "StopGradient"], _unchanged
+        ["PreventGradient", "StopGradient"], lambda node, x: without_gradient(_unchanged(node, x))
     ),
     "Bitcast": lambda node, x: apply(elementwise.bitcast, x, dtype=node["type"]),
     "Cast": lambda node, x: x.astype(node["DstT"]),

@@ -26,9 +26,9 @@ def scores_of(
         bias = past if bias is None else bias + past
     if bias is None or mask is None:
         return scores if bias is None else scores + bias, None
-    return scores + bias, equal(
-        apply(reduction.reduce_max, bias, axes=[bias.rank - 1][: bias.rank]), -math.inf
-    )
+    is_blind = equal(apply(reduction.reduce_max, bias, axes=[bias.rank - 1][: bias.rank]), -math.inf)
+    # Their results are replaced, but a NaN in their softmax would still reach the gradients.
+    return scores + where(is_blind, 0, bias), is_blind
 
 
 def scale_of(query: Value, scale: Number | None) -> Value:

@@ -10,6 +10,7 @@ from tilewright.frontends.arrays import (
     axis_of,
     broadcast_to,
     drop_axes,
+    equal,
     full,
     moved,
     positions,
@@ -21,6 +22,7 @@ from tilewright.frontends.arrays import (
     where,
 )
 from tilewright.frontends.folding import is_beyond_any_size, less
+from tilewright.frontends.idioms import without_gradient
 from tilewright.frontends.searching import distinct_rows, nonzero, true_positions
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import static, with_axis
@@ -177,8 +179,11 @@ def _repeated_positions(node: Node, counts: Value, output_size: Dim | None) -> V
     return sliced(apply(reduction.cumsum, passed, axis=0), {0: (0, total, 1)})
 
 
-def _embedding(node: Node, table: Value, indices: Value, *_: Any) -> Value:
-    return take(table, indices, 0)
+def _embedding(node: Node, table: Value, indices: Value, padding: int, *_: Any) -> Value:
+    rows = take(table, indices, 0)
+    if not isinstance(padding, int) or padding < 0:
+        return rows
+    return where(equal(indices, padding).reshape((*indices.shape, 1)), without_gradient(rows), rows)
 
 
 CONVERTERS: dict[str, Converter] = {

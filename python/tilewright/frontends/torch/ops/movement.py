@@ -18,7 +18,7 @@ from tilewright.frontends.arrays import (
     sliced,
     transposed,
 )
-from tilewright.frontends.idioms import tiled
+from tilewright.frontends.idioms import tiled, without_gradient
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value
 from tilewright.frontends.torch.sizes import Number
@@ -83,7 +83,8 @@ def _pad(mode: str) -> Converter:
 
 
 CONVERTERS: dict[str, Converter] = {
-    **dict.fromkeys(["alias", "clone", "detach", "lift_fresh_copy"], lambda node, x: x),
+    **dict.fromkeys(["alias", "clone", "lift_fresh_copy"], lambda node, x: x),
+    "detach": lambda node, x: without_gradient(x),
     "_to_copy": lambda node, x: as_value(x, node.dtype),
     "copy": lambda node, x, source, _: broadcast_to(as_value(source, x.dtype), x.shape),
     **dict.fromkeys(["view", "_unsafe_view", "unsqueeze"], _reshape),

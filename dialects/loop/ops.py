@@ -139,7 +139,7 @@ def is_lowered(function: ir.Operation) -> bool:
 
 
 def loop_kind(op: ir.Operation) -> str:
-    """How a schedule marked an scf.for: "parallel", "vectorize", "unroll", "reduce" (across threads) or ""."""
+    """How a schedule marked an scf.for: "parallel", "vectorize", "unroll", "reduce" or ""."""
     return str(op.attributes[KIND].value) if op.name == "scf.for" and KIND in op.attributes else ""
 
 

@@ -14,6 +14,7 @@ from tilewright.dialects.walk import (
     ancestors,
     body,
     clone,
+    defining_op,
     erase_unused_arithmetic,
     nested,
     operations,
@@ -85,10 +86,9 @@ def _spread_fill(statement: ir.Operation) -> None:
     store, loops, reader = constant_fill(statement), nested(statement, "scf.for"), IndexReader()
     if store is None or not loops or any(map(loop_thread, loops)) or nested(statement, "scf.if"):
         return
-    extents, allocation = tuple(map(reader.trip_count, loops)), producer(buffer_of(store))
-    if allocation is not None and allocation.name == "memref.alloc":
-        if static_bytes(allocation.result) <= _SMALL_BYTES:
-            return
+    extents, allocation = tuple(map(reader.trip_count, loops)), defining_op(buffer_of(store))
+    if allocation.name == "memref.alloc" and static_bytes(allocation.result) <= _SMALL_BYTES:
+        return
     if any(leaf.kind != "symbol" for leaf in sym.leaves(*extents)):
         return
     total, offset = sym.product(extents), reader(offset_of(store))
@@ -100,7 +100,7 @@ def _spread_fill(statement: ir.Operation) -> None:
         counters = [reader(body(loop).arguments[0]) for loop in loops]
         moved = {old: new for old, new in zip(counters, digits, strict=True) if isinstance(old, sym.Expr)}
         place, mapping = reader.emit(sym.recombine(sym.substitute(offset, moved))), {}
-        clone(store.operands[0].owner.operation, mapping)
+        clone(defining_op(store.operands[0]), mapping)
         redirect(clone(store, mapping), buffer_of(store), place)
     statement.erase()
 

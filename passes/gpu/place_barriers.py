@@ -37,7 +37,7 @@ class _Placer:
                 gpu.barrier(ip=ir.InsertionPoint(op))
                 pending = frozenset()
             if _is_shared_loop(op):
-                # The second time round, an iteration follows the end of another. The loop may not turn at all.
+                # The second time, an iteration follows the end of another. The loop may not turn at all.
                 pending |= self.place(body(op), self.place(body(op), frozenset()))
             else:
                 pending |= touches

@@ -75,7 +75,7 @@ class _Ownership:
     def __init__(self, allocation: ir.Operation):
         self._allocation, self._reader = allocation, IndexReader()
         self._fill = _first_fill(allocation)
-        self._accesses = [op for op in accesses(allocation.result) if op != self._fill]
+        self._accesses = [op for op in accesses(allocation.result) if self._fill is None or op != self._fill]
         outer = bound_around(allocation, THREAD_AXES)
         self._loops = [
             {axis: loop for axis, loop in bound_around(op, THREAD_AXES).items() if axis not in outer}
@@ -92,14 +92,19 @@ class _Ownership:
 
     def _own_offsets(self) -> list[Dim] | None:
         threads = {axis: sym.variable(extent) for axis, extent in self._extents.items()}
-        leaves, places, rests = sym.leaves(*threads.values()), set[Dim](), []
+        offsets = []
         for op, loops in zip(self._accesses, self._loops, strict=True):
             is_addressed = any(user.name == "loop.address" for x in op.results for user in users(x))
             if loops.keys() != threads.keys() or is_addressed:
                 return None
             counters = {self._reader(body(loop).arguments[0]): threads[axis] for axis, loop in loops.items()}
             moving = {old: new for old, new in counters.items() if isinstance(old, Expr)}
-            offset = sym.substitute(self._reader(offset_of(op)), moving)
+            offsets.append(sym.substitute(self._reader(offset_of(op)), moving))
+        digits = {
+            thread: _in_digits(thread, self._extents[axis], offsets) for axis, thread in threads.items()
+        }
+        leaves, places, rests = sym.leaves(*digits.values()), set[Dim](), []
+        for offset in (sym.substitute(each, digits) for each in offsets):
             place = sum(term for term in _summands(offset) if sym.leaves(term) & leaves)
             if sym.leaves(place) != leaves:
                 return None
@@ -134,6 +139,20 @@ def _first_fill(allocation: ir.Operation) -> ir.Operation | None:
     using = {_statement_around(op, allocation) for op in accesses(allocation.result)}
     first = next((each for each in statements(allocation.block) if each in using), None)
     return None if first is None else constant_fill(first)
+
+
+def _in_digits(thread: Expr, extent: int, offsets: list[Dim]) -> Dim:
+    """The counter as new variables, one between each two of the numbers that the offsets divide it by."""
+    atoms = {atom for offset in offsets for monomial, _ in sym.terms(offset) for atom in monomial}
+    divisors = {
+        x.args[1] for x in atoms if x.kind in ("//", "%") and sym.leaves(thread) <= sym.leaves(x.expr)
+    }
+    total: Dim = 0
+    base = 1
+    for divisor in sorted(n for n in divisors if isinstance(n, int) and n < extent):
+        if divisor % base == 0:
+            total, base = total + base * sym.variable(divisor // base), divisor
+    return total + (base * sym.variable(-(-extent // base)) if extent > base else 0)
 
 
 def _summands(value: Dim) -> list[Dim]:

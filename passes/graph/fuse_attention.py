@@ -51,11 +51,15 @@ def fuse_attention(module: Module, target: Target) -> None:
 
 def _attention(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
     result, (weights, values) = type_of(op.result), op.operands
+    # On a GPU the scores are in float32 from the one product to the other, whatever casts lie between.
+    dropped = HALVES if target.gpu else ()
+    if (narrowing := producer(weights)) and _is_half_cast(narrowing, dropped) and len(users(weights)) == 1:
+        weights = narrowing.operands[0]
     normalising, nan_to_zero = _softmax_behind(weights)
-    dtypes = DTYPES + HALVES if target.gpu else DTYPES
+    dtypes = DTYPES + dropped
     if normalising is None or result.dtype not in dtypes or type_of(weights).shape[:-1] != result.shape[:-1]:
         return None
-    path = _path_to_product(normalising.operands[0], _MOST_STEPS)
+    path = _path_to_product(normalising.operands[0], _MOST_STEPS, dropped)
     if path is None or 0 in (*type_of(weights).shape, *(n for x in op.operands for n in type_of(x).shape)):
         return None
     queries, count, length = type_of(path[0].operands[0]), result.shape[-2], type_of(weights).shape[-1]
@@ -82,7 +86,7 @@ def _unfused(path: list[ir.Operation], values: ir.Value, nan_to_zero: bool, most
     weights = softmax(scores, axis=type_of(scores).rank - 1)
     if nan_to_zero:
         weights = where(isnan(weights), constants.scalar(0, type_of(weights).dtype), weights)
-    return matmul(weights, values)
+    return matmul(_as(weights, type_of(values).dtype), values)
 
 
 def _fused(target: Target, path: list[ir.Operation], values: ir.Value, nan_to_zero: bool) -> ir.Value:
@@ -110,11 +114,15 @@ def _fused(target: Target, path: list[ir.Operation], values: ir.Value, nan_to_ze
         tiled = halves(attention_chunk_scores, attention_online, chunk=_chunk(target, length))
         if target.gpu is None and may_be_either(length, longest):
             tiled = choose(halves(attention_scores, attention_values), tiled, size=length, most=longest)
-    tiled = tiled if whole == stored else cast(tiled, dtype=stored.dtype)
+    tiled = _as(tiled, type_of(values).dtype)
     *batch, count_of_tiles, per_tile, depth = type_of(tiled).shape
     padded = reshape(tiled, shape=(*batch, count_of_tiles * per_tile, depth))
     sizes = (*batch, count, depth)
     return strided_slice(padded, starts=[0] * whole.rank, sizes=sizes, steps=[1] * whole.rank)
+
+
+def _as(x: ir.Value, dtype: str) -> ir.Value:
+    return x if type_of(x).dtype == dtype else cast(x, dtype=dtype)
 
 
 def _widened(x: ir.Value) -> ir.Value:
@@ -156,7 +164,7 @@ def _softmax_behind(weights: ir.Value) -> tuple[ir.Operation | None, bool]:
     return op, guard is not None
 
 
-def _path_to_product(value: ir.Value, steps_left: int) -> list[ir.Operation] | None:
+def _path_to_product(value: ir.Value, steps_left: int, halves: tuple[str, ...]) -> list[ir.Operation] | None:
     """A matmul, and the elementwise ops that lead from it to the value and nowhere else."""
     op = producer(value)
     if op is None or len(users(value)) != 1 or (declared := ops.declaration(op)) is None:
@@ -164,13 +172,24 @@ def _path_to_product(value: ir.Value, steps_left: int) -> list[ir.Operation] | N
     if declared is matmul:
         return [op]
     for operand in op.operands if declared.kind is Kind.ELEMENTWISE and steps_left else ():
-        if type_of(operand) == type_of(value) and (path := _path_to_product(operand, steps_left - 1)):
+        is_alike = type_of(operand) == type_of(value) or _is_half_cast(op, halves)
+        if is_alike and (path := _path_to_product(operand, steps_left - 1, halves)):
             return [*path, op]
     return None
 
 
+def _is_half_cast(op: ir.Operation, halves: tuple[str, ...]) -> bool:
+    if ops.declaration(op) is not cast:
+        return False
+    return any(
+        {type_of(op.operands[0]).dtype, type_of(op.result).dtype} == {"float32", half} for half in halves
+    )
+
+
 def _rebuilt(step: ir.Operation, operands: list[ir.Value]) -> ir.Value:
     """A division costs as much as a dozen multiply-adds."""
+    if ops.declaration(step) is cast:
+        return operands[0]
     if ops.declaration(step) is divide and (divisor := _mild_number(operands[1])):
         return multiply(operands[0], constants.scalar(1 / divisor, type_of(operands[0]).dtype))
     return ops.rebuild(step, *operands)

@@ -10,7 +10,8 @@ from mlir import ir
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import ops
 from tilewright.dialects.graph.declare import OPS, Kind
-from tilewright.dialects.graph.movement import concat, pad, reshape, reshape_groups, strided_slice, transpose
+from tilewright.dialects.graph.movement import broadcast_to, concat, pad, reshape, reshape_groups, strided_slice, transpose
+from tilewright.dialects.graph.pool_gradients import window_argmax, window_put, window_spread, window_take
 from tilewright.dialects.graph.reduction import reduce_max, reduce_mean, reduce_min, reduce_prod, reduce_sum
 from tilewright.dialects.graph.window import window_max, window_sum
 from tilewright.dialects.module import Module
@@ -27,9 +28,11 @@ def sink_views(module: Module) -> None:
     elementwise = [op for op in OPS.values() if op.kind is Kind.ELEMENTWISE]
     rules: Rules = [
         *simplify.RULES,
+        (elementwise, _past_broadcast),
         (elementwise, _past_elementwise),
         ([pad, strided_slice, window_max, window_sum], _past_axis_by_axis),
         ([reduce_sum, reduce_prod, reduce_max, reduce_min, reduce_mean], _past_reduction),
+        ([window_argmax, window_take, window_put, window_spread], _past_pool_gradient),
         ([concat], _past_concat),
     ]
     rewrite(module, rules)
@@ -43,6 +46,15 @@ def _source(value: ir.Value) -> ir.Value:
 
 def _inverse(axes: Sequence[int]) -> list[int]:
     return [axes.index(axis) for axis in range(len(axes))]
+
+
+def _past_broadcast(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    """An elementwise op broadcasts by itself. A broadcast has no layout, so it must not decide the op's."""
+    views = [ops.produced_by(operand, broadcast_to) for operand in op.operands]
+    if all(view is None for view in views):
+        return None
+    result = ops.rebuild(op, *(x if view is None else view.operands[0] for x, view in zip(op.operands, views, strict=True)))
+    return result if result.type == op.result.type else broadcast_to(result, shape=type_of(op.result).shape)
 
 
 def _past_elementwise(op: ir.Operation, sweep: Sweep) -> ir.Value | None:
@@ -94,8 +106,19 @@ def _past_axis_by_axis(op: ir.Operation, _: Sweep) -> ir.Value | None:
     if (found := _transposed(first)) is None:
         return None
     inner, axes = found
+    return _rebuilt_before(op, axes, inner, *others)
+
+
+def _rebuilt_before(op: ir.Operation, axes: Sequence[int], *operands: ir.Value) -> ir.Value:
     permuted = {key: [entries[k] for k in _inverse(axes)] for key, entries in ops.attributes(op).items()}
-    return transpose(ops.rebuild(op, inner, *others, **permuted), axes=axes)
+    return transpose(ops.rebuild(op, *operands, **permuted), axes=axes)
+
+
+def _past_pool_gradient(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    """The last operand comes from the way forward, whose layout the way back should have too."""
+    if (found := _transposed(list(op.operands)[-1])) is None:
+        return None
+    return _rebuilt_before(op, found[1], *(transpose(x, axes=_inverse(found[1])) for x in op.operands))
 
 
 def _past_reduction(op: ir.Operation, _: Sweep) -> ir.Value | None:

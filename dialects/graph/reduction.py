@@ -179,6 +179,36 @@ def _log_softmax_gradient(g: Term, y: Term, _: Term, *, axis: int) -> Gradients:
     return [g - emit(exp, y) * g.sum([axis])]
 
 
+def _centred_and_variance(x: Tensor) -> tuple[Tensor, Tensor]:
+    """x less its mean along the last axis, and the variance.
+
+    E[x*x] - E[x]**2 takes one pass, but cancels when the mean is large. Measured from a row's first element,
+    it loses no more than the row's length in precision, and float64 sums have that to spare for float32.
+    """
+    last = x.rank - 1
+    wide = inlined(compute(x.shape, lambda *i: x[i].astype("float64")))
+    mean = inlined(_mean(wide, [last], "sum"))
+    # No type is wider than float64, so its squares are of the distance from the mean, in a second pass.
+    origin = mean if x.dtype == "float64" else wide
+    offsets = inlined(compute(x.shape, lambda *i: wide[i] - origin[with_axis(i, last, 0)]))
+    squares = inlined(compute(x.shape, lambda *i: offsets[i] * offsets[i]))
+    mean_square = inlined(_mean(squares, [last], "square_sum"))
+    if origin is mean:
+        return offsets, mean_square
+
+    def variance(*i: Dim) -> Scalar:
+        drift = mean[i] - guarded([x.shape[last] - 1], lambda: wide[i], lambda: constant(0, wide.dtype))
+        return (mean_square[i] - drift * drift).astype(x.dtype)
+
+    def centred(*i: Dim) -> Scalar:
+        """Less the mean, and then less what rounding took from that."""
+        exact = mean[with_axis(i, last, 0)]
+        rounded = exact.astype(x.dtype)
+        return x[i] - rounded - (exact - rounded.astype(wide.dtype)).astype(x.dtype)
+
+    return inlined(compute(x.shape, centred)), compute(mean.shape, variance, "variance")
+
+
 @declare(Kind.REDUCTION)
 def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: Float) -> Tensor:
     """Along the last axis. `scale` and `bias` are vectors."""
@@ -195,11 +225,7 @@ def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: Float) -> Ten
     def row(i: Shape) -> Shape:
         return with_axis(i, last, 0)
 
-    # The variance comes from a second pass: E[x*x] - E[x]**2 cancels when the mean is large.
-    mean = inlined(_mean(x, [last], "sum"))
-    centred = inlined(compute(x.shape, lambda *i: x[i] - mean[row(i)]))
-    squares = inlined(compute(x.shape, lambda *i: centred[i] * centred[i]))
-    variance = inlined(_mean(squares, [last], "square_sum"))
+    centred, variance = _centred_and_variance(x)
 
     def element(*i: Dim) -> Scalar:
         return centred[i] * (1 / apply("sqrt", variance[row(i)] + epsilon)) * scale[i[last]] + bias[i[last]]

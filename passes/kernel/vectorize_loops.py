@@ -4,8 +4,6 @@ A short loop becomes a few vectors. A long one steps by the target's width, and 
 masked vector. A reduction keeps a vector of partial results, and combines its lanes at the end.
 """
 
-from dataclasses import dataclass
-
 from mlir import ir
 from mlir.dialects import arith, memref, scf, vector
 
@@ -15,7 +13,8 @@ from tilewright.dialects.loop.arithmetic import fastmath
 from tilewright.dialects.loop.ops import KIND, marked_loops
 from tilewright.dialects.loop.reducers import IDENTITIES
 from tilewright.dialects.module import Module, lowered_kernels
-from tilewright.dialects.walk import body, constant, erase_unused_arithmetic, nested, producer, users
+from tilewright.dialects.walk import body, constant, erase_unused_arithmetic, nested, producer
+from tilewright.passes.kernel.accumulations import Accumulation, find_accumulations, merge_reductions
 from tilewright.passes.kernel.buffers import element_bytes
 from tilewright.passes.kernel.transposes import stage_transposes
 from tilewright.passes.kernel.widen import LoopFacts, Widener, vector_of
@@ -27,20 +26,12 @@ _SUPPORTED = ("arith.", "math.", "memref.load", "memref.store", "loop.out_of_ran
 _MAX_VECTORS = 8
 
 
-@dataclass(frozen=True)
-class _Accumulation:
-    """`store(combine(load(place), term), place)`, where the place is the same in every iteration."""
-
-    load: ir.Operation
-    combine: ir.Operation
-    store: ir.Operation
-
-
 @register("vectorize-loops")
 def vectorize_loops(module: Module, target: Target) -> None:
     """Vectorize marked loops, with vector tails and vector reductions."""
     for kernel in lowered_kernels(module):
         stage_transposes(kernel)
+        merge_reductions(kernel)
         for loop in marked_loops(kernel, "vectorize"):
             del loop.attributes[KIND]
             with ir.InsertionPoint(loop), loop.location:
@@ -60,39 +51,21 @@ def _vectorize(loop: ir.Operation, target: Target) -> bool:
         or not all(op.name.startswith(_SUPPORTED) for op in inside)
     ):
         return False
-    facts, value, accumulation = LoopFacts(loop, reader), stores[0].operands[0], None
-    if any(facts.stride(store.operands[2]) == 0 for store in stores):
-        # Under the guard of a ragged fused loop, a reduction stays scalar.
-        if len(stores) > 1 or stores[0].parent != loop:
-            return False
-        if (accumulation := _find_accumulation(stores[0], reader)) is None:
-            return False
+    facts, value = LoopFacts(loop, reader), stores[0].operands[0]
+    sums = find_accumulations(facts)
+    if not sums and any(facts.stride(store.operands[2]) == 0 for store in stores):
+        return False
     width = target.vector_bytes // max(element_bytes(value.type), 4)
-    strips = _Strips(facts, accumulation, width, stores[0])
+    strips = _Strips(facts, sums, width, stores[0])
     if (most := sym.interval(extent)[1]) <= _MAX_VECTORS * width:
         strips.last(0, extent, int(most))
     else:
         # A second vector of partial results hides the latency of adding to the first.
-        width *= 1 if accumulation is None else 2
+        width *= 2 if sums else 1
         count = sym.floordiv(sym.maximum(extent, 0), width)
         strips.whole(count, width)
         strips.last(count * width, extent - count * width, width)
     return True
-
-
-def _find_accumulation(store: ir.Operation, reader: IndexReader) -> _Accumulation | None:
-    value, buffer, offset = store.operands
-    combine = producer(value)
-    if combine is None or combine.name not in IDENTITIES or combine.parent != store.parent:
-        return None
-    loads = [load for load in nested(store.parent, "memref.load") if load.operands[0] == buffer]
-    if (
-        len(loads) != 1
-        or users(loads[0].result) != [combine]
-        or reader(loads[0].operands[1]) != reader(offset)
-    ):
-        return None
-    return _Accumulation(loads[0], combine, store)
 
 
 def _combining_kind(combiner: str) -> vector.CombiningKind:
@@ -108,8 +81,8 @@ def _power_of_two(least: int) -> int:
 class _Strips:
     """Emits the loop's iterations, some lanes at a time."""
 
-    def __init__(self, facts: LoopFacts, accumulation: _Accumulation | None, lanes: int, store: ir.Operation):
-        self._facts, self._accumulation, self._emit = facts, accumulation, facts.reader.emit
+    def __init__(self, facts: LoopFacts, sums: list[Accumulation], lanes: int, store: ir.Operation):
+        self._facts, self._sums, self._emit = facts, sums, facts.reader.emit
         buffer = producer(store.operands[1])
         self._lanes, self._may_be_carried = lanes, buffer is not None and buffer.name == "memref.alloca"
 
@@ -151,27 +124,20 @@ class _Strips:
         self, first: Dim, first_value: ir.Value, width: int, mask: ir.Value | None, partial: list[ir.Value]
     ) -> list[ir.Value]:
         widener = Widener(self._facts, first, first_value, width)
-        if self._accumulation is None:
-            widener.emit_body(mask)
-            return []
-        widener.stand_in(self._accumulation.load.result, partial[0])
-        widener.emit_body(mask, skip=(self._accumulation.load, self._accumulation.store))
-        updated = widener.vector(self._accumulation.combine.result)
-        return [updated if mask is None else arith.select(mask, updated, partial[0])]
+        for each, lanes in zip(self._sums, partial, strict=True):
+            widener.stand_in(each.load.result, lanes)
+        widener.emit_body(mask, skip=[op for each in self._sums for op in (each.load, each.store)])
+        updated = [widener.vector(each.combine.result) for each in self._sums]
+        return updated if mask is None else list(map(arith.select, [mask] * len(updated), updated, partial))
 
     def _start(self, width: int) -> list[ir.Value]:
-        if self._accumulation is None:
-            return []
-        element = self._accumulation.load.result.type
-        identity = IDENTITIES[self._accumulation.combine.name](element.width)
-        return [constant(vector_of(element, width), identity)]
+        kinds = [(each.load.result.type, IDENTITIES[each.combine.name]) for each in self._sums]
+        return [constant(vector_of(element, width), identity(element.width)) for element, identity in kinds]
 
     def _finish(self, partial: list[ir.Value]) -> None:
-        if self._accumulation is None:
-            return
-        kind = _combining_kind(self._accumulation.combine.name)
-        _, buffer, offset = self._accumulation.store.operands
-        place = buffer, [self._emit(self._facts.reader(offset))]
-        running = memref.load(*place)
-        flags = fastmath("reassoc,nsz") if isinstance(running.type, ir.FloatType) else None
-        memref.store(vector.reduction(running.type, kind, partial[0], acc=running, fastmath=flags), *place)
+        for each, lanes in zip(self._sums, partial, strict=True):
+            kind, (_, buffer, offset) = _combining_kind(each.combine.name), each.store.operands
+            place = buffer, [self._emit(self._facts.reader(offset))]
+            running = memref.load(*place)
+            flags = fastmath("reassoc,nsz") if isinstance(running.type, ir.FloatType) else None
+            memref.store(vector.reduction(running.type, kind, lanes, acc=running, fastmath=flags), *place)

@@ -50,6 +50,16 @@ class Model:
             found[name] = block
         return found
 
+    @cached_property
+    def as_run(self) -> Model:
+        """With the loops of a GPU's threads inside the blocks in shared memory."""
+        if not any(loop.thread for nest in self.nests.values() for loop in nest.loops):
+            return self
+        # That takes steps, which are built on this module.
+        from tilewright.schedule.cooperation import with_threads_inside
+
+        return with_threads_inside(self)
+
     def with_nest(self, block: str, nest: Nest) -> Model:
         return replace(self, nests={**self.nests, block: nest})
 
@@ -147,6 +157,8 @@ class Model:
         if name not in self.computed:
             update = next(key for key, init in self.inits.items() if init == name)
             return self.region(update, loop)[: block.type.rank]
+        if loop is None and nest.is_shared and self.as_run is not self:
+            return self.as_run.region(name)
         sizes = list(block.extents)
         if (around := loop or self.home(name)) is not None:
             needs = [self._needed(consumer, read, around) for consumer, read in self.reads_of(name)]

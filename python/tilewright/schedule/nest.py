@@ -14,6 +14,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tilewright import symbolic as sym
+from tilewright.dialects.loop.ops import SCOPE
 from tilewright.symbolic import Dim
 
 if TYPE_CHECKING:
@@ -77,6 +78,10 @@ class Nest:
     at: int | None = None
     annotations: Annotations = ()
     intrinsic: TensorIntrin | None = None
+
+    @property
+    def is_shared(self) -> bool:
+        return str(dict(self.annotations).get(SCOPE)).startswith("shared")
 
     def with_axes(self, axes: Mapping[int, str]) -> Nest:
         """Add a loop for each of these axes, around the rest."""

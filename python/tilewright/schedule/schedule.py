@@ -80,7 +80,7 @@ class Schedule(Recorder):
 
     def __str__(self) -> str:
         with mlir_context():
-            return "\n\n".join(format_function(model) for model in self._shown_models().values())
+            return "\n\n".join(format_function(model.as_run) for model in self._shown_models().values())
 
     def _shown_models(self) -> dict[str, Model]:
         main = functions(self._original).get("main")

@@ -50,7 +50,7 @@ def add_loop_steps(script: ir.Module, models: Mapping[str, Model]) -> None:
     place, root = add_sequence(script, MAIN)
     with place:
         for name, model in models.items():
-            _FunctionScript(_match(root, "sym_name", name), model).write()
+            _FunctionScript(_match(root, "sym_name", name), model.as_run).write()
 
 
 def apply_models(module: Module, models: Mapping[str, Model]) -> None:

@@ -1,4 +1,7 @@
-"""`matmul` by OpenBLAS, for targets with `-libs=cblas`."""
+"""`matmul` by OpenBLAS or by cuBLAS, for targets with `-libs=cblas` or `-libs=cublas`."""
+
+from collections.abc import Callable, Collection
+from functools import partial
 
 from mlir import ir
 
@@ -10,14 +13,21 @@ from tilewright.dialects.graph.movement import broadcast_to, reshape, transpose
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
 from tilewright.passes.graph.implementations import Implementation
+from tilewright.runtime.gpu import cublas
 from tilewright.symbolic import Shape
 from tilewright.targets import Target
 from tilewright.tensor_type import TensorType
 
 
-def _call_gemm(op: ir.Operation, _module: Module, _target: Target) -> ir.Value | None:
+def _call_gemm(
+    dtypes: Collection[str],
+    gemm: Callable[[str, bool, bool], str],
+    op: ir.Operation,
+    _module: Module,
+    _target: Target,
+) -> ir.Value | None:
     result = type_of(op.result)
-    if result.dtype not in cblas.PRECISIONS:
+    if result.dtype not in dtypes:
         return None
     batch, (rows, columns) = result.shape[:-2], result.shape[-2:]
     (a, transpose_a), (b, transpose_b) = map(_as_stored, op.operands)
@@ -26,7 +36,7 @@ def _call_gemm(op: ir.Operation, _module: Module, _target: Target) -> ir.Value |
         # All batches meet the same matrix, so their rows make one product.
         count, rows = 1, count * rows
         a = reshape(a, shape=(1, rows, type_of(a).shape[-1]))
-    name = cblas.gemm(result.dtype, transpose_a, transpose_b)
+    name = gemm(result.dtype, transpose_a, transpose_b)
     product = structure.call_extern(name, [a, b], TensorType((count, rows, columns), result.dtype))
     return reshape(product, shape=result.shape)
 
@@ -47,4 +57,10 @@ def _as_stack(x: ir.Value, batch: Shape) -> ir.Value:
     return reshape(x, shape=(sym.product(shape[:-2]), *shape[-2:]))
 
 
-MATMUL = Implementation(matmul, "cblas", _call_gemm, priority=15, libs=("cblas",))
+MATMULS = tuple(
+    Implementation(matmul, name, partial(_call_gemm, dtypes, gemm), 15, target, (name,))
+    for name, target, dtypes, gemm in (
+        ("cblas", "cpu", cblas.PRECISIONS, cblas.gemm),
+        ("cublas", "cuda", cublas.PRECISIONS, cublas.gemm_name),
+    )
+)

@@ -18,7 +18,7 @@ Build: TypeAlias = Callable[[ir.Operation, Module, Target], ir.Value | None]
 
 @dataclass(frozen=True, eq=False)
 class Implementation:
-    """`target` is "cpu" or "cpu:<name>". A target must also list all of `libs` to use it."""
+    """`target` is "cpu", "cuda", or either with a name. A target must also list all of `libs` to use it."""
 
     op: GraphOp
     name: str
@@ -28,8 +28,13 @@ class Implementation:
     libs: tuple[str, ...] = ()
 
     def suits(self, target: Target) -> bool:
-        kind = target.name.partition(":")[0]
-        return self.target in (kind, f"{kind}:{target.cpu}") and set(self.libs) <= set(target.libs)
+        kind, chip = _kind_of(target), target.cpu if target.gpu is None else target.gpu.chip
+        return self.target in (kind, f"{kind}:{chip}", target.name) and set(self.libs) <= set(target.libs)
+
+
+def _kind_of(target: Target) -> str:
+    """The emulator runs what a GPU would."""
+    return "cpu" if target.gpu is None else "cuda"
 
 
 class Registry:
@@ -42,8 +47,9 @@ class Registry:
     def remove(self, entry: Implementation) -> None:
         self._entries = [other for other in self._entries if other is not entry]
 
-    def libraries(self) -> set[str]:
-        return {library for entry in self._entries for library in entry.libs}
+    def libraries(self, target: Target) -> set[str]:
+        kind = _kind_of(target)
+        return {library for entry in self._entries if entry.target.startswith(kind) for library in entry.libs}
 
     def candidates(self, target: Target) -> dict[GraphOp | None, list[Implementation]]:
         """For each op, those that beat its definition, best first. In a tie the newest wins."""

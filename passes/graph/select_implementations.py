@@ -19,13 +19,14 @@ from tilewright.passes.lowering.fuse import KERNEL
 from tilewright.passes.registry import register
 from tilewright.targets import Target
 
-IMPLEMENTATIONS.add(blas_matmul.MATMUL)
+for _each in blas_matmul.MATMULS:
+    IMPLEMENTATIONS.add(_each)
 
 
 @register("select-implementations")
 def select_implementations(module: Module, target: Target) -> None:
     """Apply the target's legalize hooks, then replace ops by their implementations of highest priority."""
-    known = IMPLEMENTATIONS.libraries() | LEGALIZATIONS.libraries()
+    known = IMPLEMENTATIONS.libraries(target) | LEGALIZATIONS.libraries(target)
     for library in target.libs:
         if library not in known:
             raise Error(

@@ -15,10 +15,12 @@ from tilewright.dialects.walk import body, create, nested, operations
 from tilewright.passes.lowering.aliases import direct_results, main_symbols, viewed
 from tilewright.passes.lowering.host.frame import Frame
 from tilewright.passes.lowering.host.function import FunctionWriter, Shared, native_name
+from tilewright.passes.lowering.host.gpu import GpuFunctionWriter
 from tilewright.passes.lowering.host.values import Held, child, object_sizes, release, retain
 from tilewright.passes.lowering.plan_memory import OFFSET, is_planned
 from tilewright.passes.registry import register
 from tilewright.runtime import abi
+from tilewright.targets import Target
 from tilewright.value_types import is_direct
 
 # On the module that results: the place and the text of each way that it can fail.
@@ -26,20 +28,20 @@ FAILURES = "tw.failures"
 
 
 @register("emit-host")
-def emit_host(module: Module) -> None:
+def emit_host(module: Module, target: Target) -> None:
     """Replace the module by its host code, with the kernels as external declarations."""
     main, graphs, old = main_function(module), called_functions(module), operations(module.mlir.body)
     if not is_planned(main) or any(nested(function, "func.call") for function in (main, *graphs)):
         raise error_at(main.location, "emit-host needs a main that has been through plan-memory")
     kernels = {name: len(returned_types(kernel)) for name, kernel in launched_kernels(module).items()}
-    shared = Shared(
-        data_types(module.mlir.operation), {op: k for k, op in enumerate(table_entries(module))}, kernels
-    )
+    table = {op: k for k, op in enumerate(table_entries(module))}
+    shared = Shared(data_types(module.mlir.operation), table, kernels, fallible_kernels(module))
+    kind = FunctionWriter if target.gpu is None else GpuFunctionWriter
     host = ir.Module.create()
     with ir.InsertionPoint(host.body):
-        _write_entry(main, shared)
+        _write_entry(main, shared, kind)
         for function in graphs:
-            _write_function(function, shared)
+            _write_function(function, shared, kind)
     for op in old:
         op.erase()
     for op in operations(host.body):
@@ -82,6 +84,10 @@ def launched_kernels(module: Module) -> dict[str, ir.Operation]:
     return {callee_name(op): defined[callee_name(op)] for op in launches(module)}
 
 
+def fallible_kernels(module: Module) -> set[str]:
+    return {name for name, kernel in launched_kernels(module).items() if nested(kernel, "loop.out_of_range")}
+
+
 def checked_by_caller(main: ir.Operation) -> list[ir.Operation]:
     """The requirements that the caller checks before it allocates the results."""
     symbols, found = set(main_symbols(main)), []
@@ -101,7 +107,7 @@ def _begin(name: str, signature: str, count: int, linkage: str) -> ir.Block:
     return ir.Block.create_at_start(function.regions[0], [pointers.pointer()] * count)
 
 
-def _write_entry(main: ir.Operation, shared: Shared) -> None:
+def _write_entry(main: ir.Operation, shared: Shared, kind: type[FunctionWriter]) -> None:
     block, (*steps, end) = (
         _begin(abi.ENTRY, "void (ptr, ptr, ptr, ptr)", 4, "external"),
         operations(body(main)),
@@ -118,7 +124,7 @@ def _write_entry(main: ir.Operation, shared: Shared) -> None:
         placed = _place_in_arena(main, frame, arena) | {
             viewed(value): given[len(inputs) + k] for k, value in direct.items()
         }
-        writer = FunctionWriter(frame, shared, [*steps, end], placed)
+        writer = kind(frame, shared, [*steps, end], placed)
         objects = {
             value: address
             for value, address in zip(inputs, given, strict=False)
@@ -168,14 +174,14 @@ def _receive_all(writer: FunctionWriter, frame: Frame, what: str, objects: dict[
         writer.drop_if_unused(value)
 
 
-def _write_function(function: ir.Operation, shared: Shared) -> None:
+def _write_function(function: ir.Operation, shared: Shared, kind: type[FunctionWriter]) -> None:
     name, (*steps, end) = function_name(function), operations(body(function))
     block = _begin(native_name(name), "ptr (ptr, ptr)", 2, "internal")
     state, arguments = block.arguments
     is_tail = bool(steps) and steps[-1].name in structure.CALLS and list(end.operands) == [steps[-1].result]
     frame = Frame(block, state, True, shared.failures)
     with frame.place, function.location, errors_at(function.location):
-        writer = FunctionWriter(frame, shared, [*steps, end], {})
+        writer = kind(frame, shared, [*steps, end], {})
         objects = {value: child(arguments, k) for k, value in enumerate(body(function).arguments)}
         _receive_all(writer, frame, f"what @{name} is given", objects)
         release(arguments)

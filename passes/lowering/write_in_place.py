@@ -114,17 +114,30 @@ def _can_overwrite(kernel: ir.Operation, arguments: Collection[int]) -> bool:
     )
 
 
-def emit_write(frame: Frame, op: ir.Operation, target: ir.Value, source: ir.Value) -> None:
-    """Check the bounds, and copy each run of the values that is contiguous in the buffer too."""
+def is_written_by_kernel(op: ir.Operation) -> bool:
+    return in_place.is_whole(op) and viewed(op.operands[1]) == op.operands[0]
+
+
+def check_write(frame: Frame, op: ir.Operation) -> list[int] | None:
+    """Check the bounds. Return the axes that the values fill only part of, or None if nothing is to copy."""
     buffer, values = type_of(op.operands[0]), type_of(op.operands[1])
     starts = sizes_of(value_type(op.operands[2]))
-    if in_place.is_whole(op) and viewed(op.operands[1]) == op.operands[0]:
-        return  # A kernel has put them there.
+    if is_written_by_kernel(op):
+        return None
     # After a kernel has failed its results mean nothing, and must not reach the caller's memory.
     frame.leave_if_failed()
     partial = [k for k in range(buffer.rank) if (starts[k], values.shape[k]) != (0, buffer.shape[k])]
     for axis in partial:
         _check_bounds(frame, axis, starts[axis], values.shape[axis], buffer.shape[axis])
+    return partial
+
+
+def emit_write(frame: Frame, op: ir.Operation, target: ir.Value, source: ir.Value) -> None:
+    """Copy each run of the values that is contiguous in the buffer too."""
+    if (partial := check_write(frame, op)) is None:
+        return
+    buffer, values = type_of(op.operands[0]), type_of(op.operands[1])
+    starts = sizes_of(value_type(op.operands[2]))
     width, last = itemsize(buffer.dtype), max(partial, default=0)
     length = frame.size(sym.product(values.shape[last:]) * width)
     steps = [

@@ -184,8 +184,8 @@ def test_a_wrong_length_is_noticed(path):
 
 def test_a_newer_version_says_to_upgrade(path):
     contents = path.read_bytes()
-    path.write_bytes(contents[:8] + struct.pack("<I", 2) + contents[12:])
-    with pytest.raises(tw.Error, match="version 2, and this release reads up to 1; upgrade"):
+    path.write_bytes(contents[:8] + struct.pack("<I", 3) + contents[12:])
+    with pytest.raises(tw.Error, match="version 3, and this release reads up to 2; upgrade"):
         tw.load(path)
 
 

@@ -46,9 +46,9 @@ def halve(array):
     return array / 2
 
 
-def check_every_kind(exe):
+def check_every_kind(exe, counts=(3, 20_011)):
     two = graph.Data("Number", (2,))
-    for count in 3, 20_011:  # Enough for threads.
+    for count in counts:  # By default, enough for threads.
         x, ids, log = rows(count), np.array([2, -1, 0]), np.full(4, 10)
         halved, values, shape, total = exe(x, ids, [two, graph.Data("Sum", (two, two))], lambda v: v * 3, log)
         assert_matches(halved, (x @ WEIGHT)[ids] / 2 - x[2, 0])

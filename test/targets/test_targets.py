@@ -62,10 +62,13 @@ def test_a_made_up_cpu_is_refused():
         parse_target(dataclasses.replace(host_target(), cpu="pentium9"))
 
 
-@pytest.mark.parametrize("name", ["cuda", "cuda:sm_80", "cuda-emulated"])
-def test_cuda_is_refused(name):
-    with pytest.raises(Error, match="not supported yet"):
-        parse_target(name)
+def test_gpus_by_name():
+    names = "cuda:sm_90", "cuda-emulated", "cuda-emulated:sm_86 -libs=mine"
+    found = [(target.gpu.chip, target.is_emulated) for target in map(parse_target, names)]
+    assert found == [("sm_90", False), ("sm_80", True), ("sm_86", True)]
+    for name in "cuda:sm_70", "cuda:", "cuda-emulated:hopper":
+        with pytest.raises(Error, match="unknown GPU"):
+            parse_target(name)
 
 
 def test_another_architecture_is_missing():

@@ -33,7 +33,7 @@ class Frame:
     def __init__(
         self, entry: ir.Block, state: ir.Value, returns_object: bool, failures: list[tuple[str, str]]
     ):
-        self.state, self._failures = state, failures
+        self.state, self._failures, self.is_entry = state, failures, not returns_object
         self._open, self._last = entry, entry.create_after()
         self._exit = self._last.create_after()
         with ir.InsertionPoint(self._exit):

@@ -41,6 +41,8 @@ class Shared:
     table: dict[ir.Operation, int]
     # How many of each kernel's buffers are results.
     result_counts: dict[str, int]
+    # The kernels that check indices themselves.
+    fallible_kernels: set[str]
     failures: list[tuple[str, str]] = field(default_factory=list)
 
 
@@ -101,6 +103,10 @@ class FunctionWriter:
         table = self._frame.read_state(abi.CONSTANTS, pointers.pointer())
         return pointers.load(pointers.pointer(), table, position)
 
+    def _readable(self, value: ir.Value) -> ir.Value:
+        """Where the host can read a tensor."""
+        return self.values.address(value)
+
     # Tensors
 
     def _constant(self, op: ir.Operation) -> None:
@@ -152,13 +158,18 @@ class FunctionWriter:
         status = arith.extsi(
             pointers.word(),
             call_through(
-                self._table_entry(self._shared.table[op]), scalar_type("int32"), data, dimensions
+                self._table_entry(self._shared.table[op]),
+                scalar_type("int32"),
+                *self._extern_arguments(data, dimensions),
             ).result,
         )
         self._mark(op)
         pointers.call_external(abi.RELEASE, None, record)
         text = f'the external function "{escaped(op.attributes["name"].value)}" failed with status {{0}}'
         self._frame.fail_if(arith.cmpi(Predicate.ne, status, word(0)), text, status)
+
+    def _extern_arguments(self, data: ir.Value, dimensions: ir.Value) -> list[ir.Value]:
+        return [data, dimensions]
 
     def _elements(self, op: ir.Operation) -> list[ir.Value]:
         packed = producer(op.operands[0])
@@ -180,7 +191,7 @@ class FunctionWriter:
 
     def _tensor_to_shape(self, op: ir.Operation) -> None:
         self._frame.leave_if_failed()
-        kind, address = value_type(op.result), self.values.address(op.operands[0])
+        kind, address = value_type(op.result), self._readable(op.operands[0])
         found = [pointers.load(pointers.word(), address, k) for k in range(len(sizes_of(kind)))]
         for size in found:
             self._frame.fail_if(arith.cmpi(Predicate.ugt, size, word(MAX_BYTES)), "{0} can't be a size", size)
@@ -310,13 +321,13 @@ class FunctionWriter:
     def _callee(self, op: ir.Operation) -> ir.Value:
         if op.name == "graph.call":
             return _address_of(callee_name(op))
-        flag = llvm.load(scalar_type("int8"), self.values.address(op.operands[0]))
+        holds = self._holds(op.operands[0])
         sides = [_address_of(op.attributes[key].value) for key in ("then", "otherwise")]
-        return create(
-            "llvm.select",
-            pointers.pointer(),
-            [arith.cmpi(Predicate.ne, flag, constant(flag.type, 0)), *sides],
-        )
+        return create("llvm.select", pointers.pointer(), [holds, *sides])
+
+    def _holds(self, flag: ir.Value) -> ir.Value:
+        byte = llvm.load(scalar_type("int8"), self._readable(flag))
+        return arith.cmpi(Predicate.ne, byte, constant(byte.type, 0))
 
     def _check_depth(self, depth: ir.Value) -> None:
         here = create("llvm.ptrtoint", pointers.word(), [create("llvm.intr.stacksave", pointers.pointer())])

@@ -4,9 +4,10 @@ from functools import partial
 
 from mlir import ir
 
+from tilewright.backend.gpu_build import GpuBuild
 from tilewright.backend.kernels import kernel_job, kernel_symbol
 from tilewright.backend.llvm import Unit, assembly
-from tilewright.backend.tracing import current_tracer
+from tilewright.backend.tracing import current_tracer, mark_unit
 from tilewright.backend.units import Job, compile_units
 from tilewright.dialects.attributes import DIM, STRINGS
 from tilewright.dialects.diagnostics import describe, error_at, errors_at
@@ -33,6 +34,8 @@ from tilewright.passes.manager import run_in_place
 from tilewright.runtime import abi
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.externs import ExternCall
+from tilewright.runtime.gpu import cublas
+from tilewright.runtime.gpu.executable import GpuExecutable
 from tilewright.runtime.image import Image
 from tilewright.runtime.jit import link
 from tilewright.runtime.processor import Processor
@@ -44,37 +47,47 @@ def build(module: Module, target: Target, threads: int | None) -> Executable:
     """The module has been through `LOWER_GRAPH`, and is used up."""
     main = main_function(module)
     signature, defined = _signature(main), data_types(module.mlir.operation)
-    table = [_table_entry(op, module) for op in table_entries(module)]
+    table = [_table_entry(op, module, target) for op in table_entries(module)]
     units = []
     if (tracer := current_tracer()) is not None:
-        units.append(tracer.instrument(module, target))
-        table.append(tracer.log)
-    jobs = _kernel_jobs(module, target)
+        tracer.instrument(module)
+        if target.gpu is None:
+            units.append(mark_unit(target))
+            table.append(tracer.log)
+    jobs, names = _kernel_jobs(module, target)
+    if (gpu := target.gpu and GpuBuild(module, names, target)) is not None:
+        jobs = {symbol: gpu.guarded(symbol, job) for symbol, job in jobs.items()}
     run_in_place(module, ["emit-host"], target)
     attributes = module.mlir.operation.attributes
     failures = [STRINGS.decode(entry) for entry in attributes[FAILURES]]
     del attributes[FAILURES]  # They name files and lines, which don't change the code.
     host = str(module)
-    units += compile_units([*jobs, Job("the host function", host, pipelines.TO_LLVM, 1, target)])
+    units += compile_units([*jobs.values(), Job("the host function", host, pipelines.TO_LLVM, 1, target)])
     is_plain = len(signature.direct_inputs) + len(signature.direct_outputs) == len(
         signature.inputs + signature.outputs
     )
     uses_heap = not is_plain or abi.NEW in host
     features = tuple(feature[1:] for feature in target.features.split(",") if feature.startswith("+"))
     processor = Processor(target.name, target.triple, target.cpu, features)
-    image = Image(
-        signature, processor, [unit.object_code for unit in units], table, failures, defined, uses_heap
-    )
-    return Executable(image, threads, partial(_sources, units, target), link)
+    device, device_units = None, list[Unit]()
+    if gpu is not None:
+        device, device_units, launchers = gpu.finish(dict(zip(jobs, units, strict=False)), host, is_plain)
+        units = [launchers, units[-1]]
+    objects = [unit.object_code for unit in units]
+    image = Image(signature, processor, objects, table, failures, defined, uses_heap, device)
+    kind = Executable if device is None else GpuExecutable
+    return kind(image, threads, partial(_sources, device_units, units, target), link)
 
 
-def _table_entry(op: ir.Operation, module: Module) -> Array | ExternCall:
+def _table_entry(op: ir.Operation, module: Module, target: Target) -> Array | ExternCall:
     if op.name in constants.NAMES:
         return constants.contents(op, module.weights)
     buffers, inputs = tuple(map(type_of, defining_op(op.operands[0]).operands)), op.attributes["inputs"].value
     call = ExternCall(op.attributes["name"].value, buffers[:inputs], buffers[inputs:])
-    with errors_at(op.location):
-        call.resolve()
+    # cuBLAS need only be on the machine that has the GPU.
+    if target.gpu is None or call.name not in cublas.FUNCTIONS:
+        with errors_at(op.location):
+            call.resolve()
     return call
 
 
@@ -93,8 +106,11 @@ def _signature(main: ir.Operation) -> Signature:
     return signature
 
 
-def _kernel_jobs(module: Module, target: Target) -> list[Job]:
-    """Rename each kernel after its content, so that equal ones share an object file in any model."""
+def _kernel_jobs(module: Module, target: Target) -> tuple[dict[str, Job], dict[str, str]]:
+    """Rename each kernel after its content, so that equal ones share an object file in any model.
+
+    Return the job and the first name of each symbol.
+    """
     kernels, symbols = launched_kernels(module), {}
     jobs: dict[str, Job] = {}
     for launch in launches(module):
@@ -107,10 +123,14 @@ def _kernel_jobs(module: Module, target: Target) -> list[Job]:
             label = ": ".join(filter(None, [describe(launch.location), f"kernel {name}"]))
             jobs[symbols[name]] = kernel_job(label, kernels[name], symbols[name], target)
         launch.attributes["callee"] = ir.FlatSymbolRefAttr.get(symbols[name])
-    return list(jobs.values())
+    return jobs, {symbol: name for name, symbol in reversed(symbols.items())}
 
 
-def _sources(units: list[Unit], target: Target, kind: str) -> list[str]:
+def _sources(device_units: list[Unit], units: list[Unit], target: Target, kind: str) -> list[str]:
+    if target.gpu is not None:
+        if kind not in ("ptx", "llvm"):
+            raise Error(f'a GPU executable has "ptx" and "llvm" sources, not "{kind}"')
+        return [unit.llvm_ir if kind == "llvm" else unit.object_code.decode() for unit in device_units]
     if kind not in ("llvm", "asm"):
         raise Error(f'a CPU executable has "llvm" and "asm" sources, not "{kind}"')
     return [unit.llvm_ir if kind == "llvm" else assembly(unit.llvm_ir, target) for unit in units]

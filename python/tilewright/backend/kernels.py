@@ -25,4 +25,5 @@ def kernel_symbol(kernel: ir.Operation) -> str:
 
 
 def kernel_job(label: str, kernel: ir.Operation, symbol: str, target: Target) -> Job:
-    return Job(label, text_as(kernel, symbol), pipelines.LOWER_KERNEL, 2, target)
+    pipeline = pipelines.LOWER_KERNEL if target.gpu is None else pipelines.LOWER_GPU_KERNEL
+    return Job(label, text_as(kernel, symbol), pipeline, 2, target)

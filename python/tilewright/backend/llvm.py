@@ -15,19 +15,22 @@ _LENGTH = struct.Struct("<Q")
 
 @dataclass(frozen=True)
 class Unit:
-    """An object file, and the optimised LLVM IR that it was made from."""
+    """An object file, and the optimised LLVM IR that it was made from. A GPU's has PTX, and a plan."""
 
     object_code: bytes
     llvm_ir: str
+    launch_plan: str = ""
 
     def to_bytes(self) -> bytes:
-        return _LENGTH.pack(len(self.object_code)) + self.object_code + zlib.compress(self.llvm_ir.encode())
+        texts = zlib.compress(f"{self.launch_plan}\n{self.llvm_ir}".encode())
+        return _LENGTH.pack(len(self.object_code)) + self.object_code + texts
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         try:
             end = _LENGTH.size + _LENGTH.unpack_from(data)[0]
-            return cls(data[_LENGTH.size : end], zlib.decompress(data[end:]).decode())
+            launch_plan, _, llvm_ir = zlib.decompress(data[end:]).decode().partition("\n")
+            return cls(data[_LENGTH.size : end], llvm_ir, launch_plan)
         except (struct.error, zlib.error, UnicodeDecodeError):
             raise Error("the compiled code is damaged; compile the model again") from None
 

@@ -21,6 +21,7 @@ from tilewright.dialects.walk import defining_op
 from tilewright.errors import Error
 from tilewright.passes.lowering.emit_host import host_ops, launched_kernels
 from tilewright.passes.lowering.host.function import MARK, TRACED
+from tilewright.runtime.gpu.timing import watching
 from tilewright.runtime.signature import Array
 from tilewright.targets import Target
 from tilewright.tensor_type import TensorType
@@ -77,8 +78,8 @@ class Tracer:
     # Only the pages that are written take memory.
     _marks: Array = field(default_factory=lambda: np.empty((2 * MAX_LAUNCHES, 5), np.int64))
 
-    def instrument(self, module: Module, target: Target) -> Unit:
-        """Have `emit-host` mark the start and the end of each launch. The unit defines what it calls."""
+    def instrument(self, module: Module) -> None:
+        """Have `emit-host` mark the start and the end of each launch."""
         kernels = launched_kernels(module)
         costs = {name: self.costs.get(name) or kernel_cost(kernel) for name, kernel in kernels.items()}
         self.sites = []
@@ -93,22 +94,30 @@ class Tracer:
             counts = [sym.substitute(count, sizes) for count in (cost.flops, cost.bytes)]
             op.attributes[TRACED] = DIMS.encode([len(self.sites), *counts])
             self.sites.append(Site(name, tuple(dict.fromkeys(_nodes(op.location))), buffers))
-        return compile_llvm(_MARK_SOURCE, target)
 
     def record(self, call: Callable[[], object]) -> Array:
         """A `LAUNCH`, with times in nanoseconds, for each one that the call makes."""
         marks = self._marks
         self.log[:] = 0, len(marks), marks.ctypes.data
         try:
-            call()
+            with watching() as watch:
+                call()
             count = int(self.log[0])
         finally:
             self.log[:] = 0
+        if watch.marks:  # They are a GPU's, whose clock only runs during launches.
+            rows = np.array([(*numbers, round(seconds * 1e9)) for *numbers, seconds in watch.marks], np.int64)
+            return np.column_stack([rows[::2], rows[1::2, 3]]).view(LAUNCH).ravel()
         if count > len(marks):
             limit = f"a profile holds {MAX_LAUNCHES:,}"
             raise Error(f"a call makes {count // 2:,} launches, and {limit}; use smaller inputs")
         times = marks[:count, 3] * 10**9 + marks[:count, 4]
         return np.column_stack([marks[:count:2, :3], times[::2], times[1::2]]).view(LAUNCH).ravel()
+
+
+def mark_unit(target: Target) -> Unit:
+    """What the marks call on a CPU."""
+    return compile_llvm(_MARK_SOURCE, target)
 
 
 _tracer: ContextVar[Tracer | None] = ContextVar("tracer", default=None)

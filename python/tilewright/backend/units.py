@@ -10,6 +10,7 @@ from mlir import ir
 from mlir.dialects.llvm import translate_module_to_llvmir
 
 from tilewright.backend import cache
+from tilewright.backend.device_code import compile_device
 from tilewright.backend.llvm import Unit, compile_llvm
 from tilewright.backend.workers import JobFailed, run_jobs
 from tilewright.dialects.context import mlir_context
@@ -20,6 +21,7 @@ from tilewright.passes.manager import run_in_place
 from tilewright.targets import Target
 
 Progress = Callable[[int, int], None]
+_PLAN = "tw.launch_plan"
 
 
 @dataclass(frozen=True)
@@ -93,12 +95,22 @@ def compile_unit(job: Job) -> Unit:
             _expect_llvm_dialect(module)
         except Error as error:
             raise Error(f"{job.label}: {getattr(error, 'reason', error)}") from None
-        llvm_ir = translate_module_to_llvmir(module.mlir.operation)
-    return compile_llvm(llvm_ir, job.target, job.speed_level)
+        llvm_ir, attributes = (
+            translate_module_to_llvmir(module.mlir.operation),
+            module.mlir.operation.attributes,
+        )
+        if job.target.gpu is None or _PLAN not in attributes:
+            return compile_llvm(llvm_ir, job.target, job.speed_level)
+        plan = attributes[_PLAN].value
+    try:
+        ptx, optimised = compile_device(llvm_ir, job.target.gpu)
+    except Error as error:
+        raise Error(f"{job.label}: {error}") from None
+    return Unit(ptx.encode(), optimised, plan)
 
 
 def _expect_llvm_dialect(module: Module) -> None:
     """Translating anything else is a segfault."""
     for op in nested(module.mlir.operation)[1:]:
-        if not op.name.startswith("llvm."):
+        if not op.name.startswith(("llvm.", "nvvm.")):
             raise Error(f"{op.name} could not be lowered to LLVM")

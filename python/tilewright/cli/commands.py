@@ -12,7 +12,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from tilewright.cli import arrays
+from tilewright.cli import arrays, gpu
 from tilewright.cli.inputs import make_inputs
 from tilewright.cli.progress import progress_bar
 from tilewright.cli.saved import SavedModel, is_saved, load_saved
@@ -24,6 +24,7 @@ from tilewright.runtime.archive import read_saved
 from tilewright.runtime.container import is_container
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.files import replacing
+from tilewright.runtime.gpu.executable import GpuExecutable
 from tilewright.runtime.signature import Array
 from tilewright.runtime.thread_pool import check_threads
 
@@ -58,7 +59,7 @@ def run(arguments: Namespace) -> int:
             arrays.save(file, arguments.output, outputs)
     for name, array in outputs:
         say(f"output   {name}: {arrays.describe_type(array)}  {arrays.summarise(array)}")
-    say(f"time     {_describe_median(time_calls(lambda: executable(**inputs), _RUN_SECONDS))}")
+    say(f"time     {_describe_median(time_calls(gpu.call_to_time(executable, inputs), _RUN_SECONDS))}")
     if arguments.check and model.onnx is not None:
         from tilewright.cli import reference
 
@@ -68,9 +69,9 @@ def run(arguments: Namespace) -> int:
 
 def bench(arguments: Namespace) -> int:
     model, inputs = _load(arguments)
-    executable = _compile(model, arguments)
-    time_calls(lambda: executable(**inputs), _WARM_UP_SECONDS)
-    times = time_calls(lambda: executable(**inputs), _BENCH_SECONDS, _FEWEST_BENCH_CALLS)
+    call = gpu.call_to_time(_compile(model, arguments), inputs)
+    time_calls(call, _WARM_UP_SECONDS, 2)
+    times = time_calls(call, _BENCH_SECONDS, _FEWEST_BENCH_CALLS)
     deciles = statistics.quantiles(times, n=10, method="inclusive")
     fastest, low, high = map(format_seconds, (min(times), deciles[0], deciles[-1]))
     say(f"time     {_describe_median(times)}")
@@ -85,17 +86,21 @@ def profile(arguments: Namespace) -> int:
 
     if is_saved(arguments):
         raise Error(f"{arguments.model}: profile needs the model that this was compiled from")
+    gpu.expect_real(arguments.target)
     model, inputs = _load(arguments)
     with replacing(arguments.output) if arguments.output else contextlib.nullcontext() as file:
         with tracing() as tracer:
             executable = _compile(model, arguments)
-        call, runs = lambda: executable(**inputs), []
+        call, runs = gpu.call_to_time(executable, inputs), []
         whole = time_calls(call, _WARM_UP_SECONDS, 2)
         time_calls(lambda: runs.append(tracer.record(call)), _PROFILE_SECONDS, _FEWEST_BENCH_CALLS)
         if file is not None:
             report.write_trace(file, tracer.sites, runs[-1])
-    machine = arguments.target, executable.threads
-    roofline = report.Roofline(peak_flops(*machine), memory_bandwidth(*machine))
+    if isinstance(executable, GpuExecutable):
+        roofline = report.Roofline(*gpu.roofline(executable))
+    else:
+        machine = arguments.target, executable.threads
+        roofline = report.Roofline(peak_flops(*machine), memory_bandwidth(*machine))
     say(f"time     {_describe_median(whole)}")
     say(f"roofline {roofline}")
     for line in report.table(report.rows(tracer.sites, runs), roofline):
@@ -169,8 +174,7 @@ def _load(arguments: Namespace) -> tuple[Model | SavedModel, dict[str, Array]]:
 
 def _compile(model: Model | SavedModel, arguments: Namespace) -> Executable:
     if isinstance(model, SavedModel):
-        threads = _count(model.executable.threads, "thread")
-        say(f"load     {format_seconds(model.load_seconds)}, with {threads}")
+        say(f"load     {format_seconds(model.load_seconds)},{gpu.describe_workers(model.executable)}")
         return model.executable
     from tilewright import compiler
 
@@ -185,8 +189,8 @@ def _compile(model: Model | SavedModel, arguments: Namespace) -> Executable:
             progress=progress,
         )
     seconds = model.load_seconds + time.perf_counter() - start
-    threads = _count(executable.threads, "thread")
-    say(f"compile  {format_seconds(seconds)}, for {arguments.target} with {threads}")
+    workers = gpu.describe_workers(executable, arguments.command != "compile")
+    say(f"compile  {format_seconds(seconds)}, for {arguments.target}{workers}")
     if executable.tuning is not None:
         say(f"database {arguments.database}: {executable.tuning}")
     return executable

@@ -92,7 +92,11 @@ def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="a model's file, textual IR or a compiled .tw file (default: a small built-in network)",
     )
-    parser.add_argument("--target", default="cpu", help="cpu (this one, the default) or cpu:<LLVM CPU name>")
+    parser.add_argument(
+        "--target",
+        default="cpu",
+        help="cpu (this one, the default), cpu:<LLVM CPU name>, cuda (this one), cuda:sm_NN or cuda-emulated",
+    )
     parser.add_argument(
         "--threads", metavar="N", type=int, help="default: the CPUs that this process may use"
     )

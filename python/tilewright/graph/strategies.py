@@ -109,6 +109,8 @@ def find_op(op: str) -> GraphOp:
 
 
 def _split(target: str) -> tuple[str, tuple[str, ...]]:
+    if isinstance(target, str) and target.split()[:1] == ["cuda"]:  # Any GPU, so none need be here.
+        return "cuda", parse_target(target.replace("cuda", "cuda:sm_80", 1)).libs
     parsed = parse_target(target)
     return parsed.name, parsed.libs
 

@@ -34,6 +34,8 @@ MAX_DEPTH, MAX_STACK_BYTES = 10_000, 4 << 20
 #   data      TAG numbers the constructor, and the children are the fields
 #   closure   TAG is the address of its code, and the one child is the tuple of its captures
 REFERENCES, PREVIOUS, NEXT, CHILD_COUNT, TAG, CHILDREN = range(6)
+# With this for its count of children, an object owns memory elsewhere: TAG is called with it as it is freed.
+FOREIGN = -1
 
 ALIGNMENT = 64
 

@@ -42,7 +42,17 @@ def load(
             remedy = f'pass externs={{"{call.name}": function}} to tw.load'
             raise Error(f'{path}: it calls the external function "{call.name}"; {remedy}')
     resident.offer(prebuilt)
-    return Executable(image, int(threads) if threads else saved_threads, _no_sources, _link, externs)
+    threads = int(threads) if threads else saved_threads
+    if image.device is None:
+        return Executable(image, threads, _no_sources, _link, externs)
+    from tilewright.runtime.gpu.executable import GpuExecutable
+
+    executable = GpuExecutable(image, threads, _no_sources, _link, externs)
+    try:
+        executable.device().expect_to_run(image.device)
+    except Error as error:
+        raise Error(f"{path}: {error}") from None
+    return executable
 
 
 def read_saved(path: Path) -> Saved:

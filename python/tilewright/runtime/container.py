@@ -29,19 +29,20 @@ from tilewright.runtime.files import write_in_huge_pages
 from tilewright.runtime.memory import Array
 
 # The version also covers abi.py, and what compiled code expects of the thread pool and the heap.
-VERSION = 1
+# Version 2 adds device code. A model for a CPU is still written as version 1, which every release reads.
+CPU_VERSION, VERSION = 1, 2
 # As in PNG, these bytes don't survive being handled as text.
 MAGIC = b"\x89TWX\r\n\x1a\n"
 _PREFIX = struct.Struct("<8sIIQ")
 _BYTES_A_THREAD = 16 << 20
 
 
-def write(file: BinaryIO, manifest: Any, sections: Sequence[Array]) -> None:
+def write(file: BinaryIO, manifest: Any, sections: Sequence[Array], version: int = CPU_VERSION) -> None:
     """A section is an array of bytes."""
     listed = [[len(each), zlib.crc32(_padding(len(each)), zlib.crc32(each.data))] for each in sections]
     index = json.dumps({"sections": listed, "manifest": manifest}, separators=(",", ":")).encode()
     index += b" " * len(_padding(_PREFIX.size + len(index)))
-    prefix = _PREFIX.pack(MAGIC, VERSION, zlib.crc32(index), len(index))
+    prefix = _PREFIX.pack(MAGIC, version, zlib.crc32(index), len(index))
     write_in_huge_pages(file, [prefix, index, *padded(sections)])
 
 

@@ -9,12 +9,19 @@ from tilewright.runtime.memory import Array
 from tilewright.tensor_type import check_dtype
 
 _UNSIGNED, _BFLOAT = 1, 4
-# By the name of a capsule, where it has the code and the width of its element type.
-_TYPE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
+# By the name of a capsule, where it has its DLTensor; and where that has the code and width of its elements.
+_TENSOR_OFFSETS, _TYPE_OFFSET = {b"dltensor": 0, b"dltensor_versioned": 32}, 20
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+
+
+def tensor_in(capsule: Any) -> int:
+    """The address of its DLTensor."""
+    if (name := _capsule_name(capsule)) not in _TENSOR_OFFSETS:
+        raise BufferError("it gave a capsule that is not DLPack's, or that has been used")
+    return int(_capsule_contents(capsule, name)) + _TENSOR_OFFSETS[name]
 
 
 def from_dlpack(tensor: Any, dtype: str) -> Array:
@@ -40,10 +47,7 @@ class _AsUnsigned:
 
     def __dlpack__(self, /, **options: Any) -> Any:
         capsule = self._tensor.__dlpack__(**options)
-        if (name := _capsule_name(capsule)) in _TYPE_OFFSETS:
-            element = (ctypes.c_uint8 * 2).from_address(
-                _capsule_contents(capsule, name) + _TYPE_OFFSETS[name]
-            )
-            if tuple(element) == (_BFLOAT, 16):
-                element[0], self.was_bfloat16 = _UNSIGNED, True
+        element = (ctypes.c_uint8 * 2).from_address(tensor_in(capsule) + _TYPE_OFFSET)
+        if tuple(element) == (_BFLOAT, 16):
+            element[0], self.was_bfloat16 = _UNSIGNED, True
         return capsule

@@ -19,14 +19,14 @@ from tilewright.runtime.memory import Array, address_of, allocate
 from tilewright.runtime.services import Library
 from tilewright.runtime.signature import Shapes, Signature, as_array
 from tilewright.runtime.thread_pool import checked_threads
-from tilewright.runtime.written import as_written_array, expect_apart
+from tilewright.runtime.written import Span, as_written_array, expect_apart, span_of
 from tilewright.value_types import ValueType, holds_function
 
 # A call through ctypes releases the GIL.
 _ENTRY_TYPE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)
 
 
-class _Plan(NamedTuple):
+class Plan(NamedTuple):
     """What calls with inputs of the same shapes share. An output is a position, a shape and a type."""
 
     sizes: Any
@@ -55,7 +55,7 @@ class Executable:
 
     Inputs are numpy arrays or anything with DLPack, and only `graph.write` changes one. Results are new.
     Tuples, shapes, lists, options, data and functions cross as the Python values that they look like.
-    Several threads may call it at once.
+    Several threads may call it at once. On a GPU, inputs that are already there give results that stay there.
     """
 
     # Set by a `compile` that had a tuning database.
@@ -72,27 +72,29 @@ class Executable:
         self._image, self._signature, self._sources = image, image.signature, sources
         self._chosen_threads = threads
         self._plan = functools.lru_cache(maxsize=256)(functools.partial(_plan, image.signature))
-        self._idle: list[_Workspace] = []
-        entries = [
-            each.resolve(externs) if isinstance(each, ExternCall) else each for each in image.constants
-        ]
-        table = (ctypes.c_void_p * len(entries))(*map(_address, entries))
+        self._threads = checked_threads(threads)
         self._missing_features = image.target.missing_features()
-        library = None if self._missing_features else link(image.objects, abi.ENTRY)
-        self._entry = _ENTRY_TYPE(library.address if library else 0)
-        self._program = Program(
-            checked_threads(threads),
-            ctypes.addressof(table),
-            image.failures,
-            image.data_types,
-            (library, entries, table),
-        )
+        self._library = None if self._missing_features else link(image.objects, abi.ENTRY)
+        self._entry = _ENTRY_TYPE(self._library.address if self._library else 0)
         self._direct_inputs = [
             (k, np.dtype(tensor.dtype), f'input "{name}"', tensor)
             for k, (name, tensor) in image.signature.direct_inputs.items()
         ]
         crossing = [value for _, value in (*image.signature.inputs, *image.signature.outputs)]
         self._shares_closures = any(holds_function(value, image.data_types) for value in crossing)
+        self._prepare(externs)
+
+    def _prepare(self, externs: Mapping[str, Function] | None) -> None:
+        image = self._image
+        entries = [
+            each.resolve(externs) if isinstance(each, ExternCall) else each for each in image.constants
+        ]
+        table = (ctypes.c_void_p * len(entries))(*map(_address, entries))
+        kept = self._library, entries, table
+        self._program = Program(
+            self._threads, ctypes.addressof(table), image.failures, image.data_types, kept
+        )
+        self._idle: list[_Workspace] = []
 
     @property
     def inputs(self) -> dict[str, ValueType]:
@@ -105,10 +107,13 @@ class Executable:
 
     @property
     def threads(self) -> int:
-        return self._program.threads
+        return self._threads
 
     def source(self, kind: str) -> list[str]:
-        """The "llvm" or "asm" text of each kernel, and last of the host function."""
+        """The "llvm" or "asm" text of each kernel, and last of the host function.
+
+        For a GPU, the "ptx" or "llvm" text of each kernel.
+        """
         return self._sources(kind)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -117,10 +122,13 @@ class Executable:
 
         save(self._image, self._chosen_threads, as_path("save", path))
 
-    def __call__(self, /, *positional: object, **named: object) -> Any:
+    def _expect_features(self) -> None:
         if self._missing_features:
             lacking, name = ", ".join(self._missing_features), self._image.target.name
             raise Error(f'code for {name} needs {lacking}, which this machine lacks; compile for "cpu"')
+
+    def __call__(self, /, *positional: object, **named: object) -> Any:
+        self._expect_features()
         given = self._signature.in_order(positional, named)
         try:
             workspace = self._idle.pop()
@@ -165,7 +173,7 @@ class Executable:
             elif k in copies:
                 buffers[k] = address_of(copies[k])
         if signature.written:
-            self._expect_apart(given, call.arrays)
+            self._expect_apart(given, call.spans)
         self._entry(buffers, self._program.constants, sizes, call.state)
         for k in copies.keys() & signature.written:
             given[k][...] = copies[k]
@@ -177,13 +185,13 @@ class Executable:
             elif self._shares_closures:
                 results[k] = results[k].copy()
 
-    def _expect_apart(self, given: Sequence[Any], in_objects: list[tuple[str, Array]]) -> None:
-        read = {k: (what, given[k]) for k, _, what, _ in self._direct_inputs}
+    def _expect_apart(self, given: Sequence[Any], in_objects: list[Span]) -> None:
+        read = {k: span_of(what, given[k]) for k, _, what, _ in self._direct_inputs}
         written = [read.pop(k) for k in self._signature.written]
         expect_apart(written, [*read.values(), *in_objects])
 
 
-def _plan(signature: Signature, shapes: Shapes) -> _Plan:
+def _plan(signature: Signature, shapes: Shapes) -> Plan:
     binding = signature.bind(shapes)
     outputs = [
         (k, shape, np.dtype(tensor.dtype))
@@ -191,7 +199,7 @@ def _plan(signature: Signature, shapes: Shapes) -> _Plan:
             signature.direct_outputs.items(), binding.output_shapes, strict=True
         )
     ]
-    return _Plan((ctypes.c_int64 * len(binding.sizes))(*binding.sizes), outputs, binding.arena_bytes)
+    return Plan((ctypes.c_int64 * len(binding.sizes))(*binding.sizes), outputs, binding.arena_bytes)
 
 
 def _address(entry: Any) -> int | None:

@@ -10,6 +10,7 @@ import numpy as np
 from tilewright.errors import Error
 from tilewright.runtime import cblas
 from tilewright.runtime.callbacks import remember_exception
+from tilewright.runtime.gpu import cublas
 from tilewright.runtime.signature import Array, as_array
 from tilewright.tensor_type import MAX_BYTES, TensorType
 
@@ -57,12 +58,16 @@ class ExternCall:
     outputs: tuple[TensorType, ...]
 
     def is_known(self, given: Mapping[str, Function] | None = None) -> bool:
-        return self.name in (given or {}) or self.name in _registry or self.name in cblas.FUNCTIONS
+        return any(
+            self.name in names for names in (given or {}, _registry, cblas.FUNCTIONS, cublas.FUNCTIONS)
+        )
 
     def resolve(self, given: Mapping[str, Function] | None = None) -> Any:
         """A ctypes function, which is valid while it lives. Those `given` come before the registry's."""
         if not self.is_known(given):
             raise Error(f'no external function "{self.name}" is registered; use graph.register_extern')
+        if self.name in cublas.FUNCTIONS:
+            raise Error(f'the external function "{self.name}" only runs on a GPU')
         functions = {**_registry, **(given or {})}
         function = functions[self.name] if self.name in functions else cblas.address(self.name)
         if isinstance(function, int):
@@ -70,6 +75,11 @@ class ExternCall:
         if isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]
             return function
         return _EXTERN_TYPE(lambda data, dimensions: self._call_python(function, data, dimensions))
+
+    @staticmethod
+    def as_native(resolved: Any) -> Any:
+        """To be called as compiled code would, whatever parameters ctypes was told of."""
+        return _EXTERN_TYPE(ctypes.cast(resolved, ctypes.c_void_p).value or 0)
 
     def _call_python(self, function: Callable[..., Any], data: Sequence[int], dimensions: Any) -> int:
         with remember_exception():

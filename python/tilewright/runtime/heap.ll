@@ -69,7 +69,7 @@ drop_child:
   br label %next_child
 
 free:
-  call void @free(ptr %object)
+  call void @destroy(ptr %object)
   br label %next_object
 
 end:
@@ -92,10 +92,27 @@ test:
 free:
   %next = getelementptr %object, ptr %object, i32 0, i32 2
   %rest = load ptr, ptr %next
-  call void @free(ptr %object)
+  call void @destroy(ptr %object)
   br label %test
 
 end:
+  ret void
+}
+
+define internal void @destroy(ptr %object) alwaysinline {
+  %count_place = getelementptr %object, ptr %object, i32 0, i32 3
+  %count = load i64, ptr %count_place
+  %is_foreign = icmp eq i64 %count, $foreign
+  br i1 %is_foreign, label %finalize, label %free
+
+finalize:
+  %tag = getelementptr %object, ptr %object, i32 0, i32 4
+  %finalizer = load ptr, ptr %tag
+  call void %finalizer(ptr %object)
+  br label %free
+
+free:
+  call void @free(ptr %object)
   ret void
 }
 

@@ -13,7 +13,7 @@ from tilewright.runtime.resident import load_resident
 def source() -> str:
     template = resources.files("tilewright.runtime").joinpath("heap.ll").read_text("utf-8")
     words = {"failure": abi.FAILURE, "objects": abi.OBJECTS, "out_of_memory": abi.OUT_OF_MEMORY}
-    return string.Template(template).substitute(words)
+    return string.Template(template).substitute(words, foreign=abi.FOREIGN)
 
 
 @functools.cache

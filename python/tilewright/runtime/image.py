@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tilewright.runtime.externs import ExternCall
+from tilewright.runtime.gpu.code import DeviceCode
 from tilewright.runtime.processor import Processor
 from tilewright.runtime.signature import Array, Signature
 from tilewright.value_types import DataType
@@ -20,3 +21,4 @@ class Image:
     failures: Sequence[tuple[str, str]]
     data_types: Mapping[str, DataType]
     uses_heap: bool
+    device: DeviceCode | None = None

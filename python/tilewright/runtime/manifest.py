@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilewright.runtime.externs import ExternCall
+from tilewright.runtime.gpu.code import DeviceCode
 from tilewright.runtime.image import Image
 from tilewright.runtime.memory import Array, address_of, bytes_of
 from tilewright.runtime.processor import Processor
@@ -52,6 +53,8 @@ def describe(saved: Saved) -> tuple[dict[str, Any], list[Array]]:
             for k, entry in enumerate(image.constants)
         ],
     }
+    if image.device is not None:
+        manifest["device"] = image.device.to_json()
     return manifest, [
         *(np.frombuffer(code, np.uint8) for code in (*image.objects, *prebuilt.values())),
         *weights,
@@ -89,6 +92,7 @@ def restore(manifest: dict[str, Any], sections: Sequence[Array]) -> Saved:
             for name, form, constructors in manifest["data_types"]
         },
         uses_heap=manifest["uses_heap"],
+        device=DeviceCode.from_json(manifest["device"]) if "device" in manifest else None,
     )
     return Saved(image, manifest["threads"], dict(zip(manifest["prebuilt"], objects[count:], strict=True)))
 

@@ -11,6 +11,8 @@ from tilewright.runtime import abi
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
+# The words at an address, however many there are.
+words_at = (ctypes.c_int64 * 2**32).from_address
 _word_at = ctypes.c_size_t.from_address
 # In numpy's binary interface, the pointer to the data is the first field after Python's own.
 _DATA_FIELD = object.__basicsize__

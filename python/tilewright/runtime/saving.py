@@ -18,7 +18,9 @@ def save(image: Image, threads: int | None, path: Path) -> None:
         if path.suffix == ".so":
             save_library(image, threads, path)
         else:
+            version = container.CPU_VERSION if image.device is None else container.VERSION
+            manifest, sections = describe(Saved(image, threads, prebuilt_runtime(image.target)))
             with replacing(path) as file:
-                container.write(file, *describe(Saved(image, threads, prebuilt_runtime(image.target))))
+                container.write(file, manifest, sections, version)
     except OSError as error:
         raise Error(f"{path}: can't write it: {error.strerror or error}") from None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilewright.runtime import abi, heap, thread_pool
+from tilewright.runtime.gpu.abi import SERVICE
 
 
 @dataclass(eq=False)
@@ -16,4 +17,12 @@ class Library:
 
 def runtime_symbols(objects: Sequence[bytes]) -> dict[str, int]:
     uses_heap = any(abi.NEW.encode() in code or abi.RELEASE.encode() in code for code in objects)
-    return {abi.PARALLEL_FOR: thread_pool.parallel_for_address(), **(heap.addresses() if uses_heap else {})}
+    symbols = {
+        abi.PARALLEL_FOR: thread_pool.parallel_for_address(),
+        **(heap.addresses() if uses_heap else {}),
+    }
+    if any(SERVICE.encode() in code for code in objects):
+        from tilewright.runtime.gpu import services
+
+        symbols |= services.addresses()
+    return symbols

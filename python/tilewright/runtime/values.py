@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +12,15 @@ import numpy as np
 from tilewright.errors import Error
 from tilewright.runtime import abi
 from tilewright.runtime.externs import view
+from tilewright.runtime.memory import address_of, words_at
 from tilewright.runtime.signature import Array, as_array
+from tilewright.runtime.written import Span
 from tilewright.symbolic import Shape
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import DataType, FunctionType, ShapeType, TupleType, ValueType
 
 # Objects that Python makes start with so many references that compiled code never frees them.
 IMMORTAL = 1 << 62
-# An object's words, however many it has.
-words_at = (ctypes.c_int64 * 2**32).from_address
 _MAX_DEPTH = 1_000_000
 _INTEGER = TensorType((), "int64")
 
@@ -32,6 +32,30 @@ class Data(NamedTuple):
     fields: tuple[Any, ...] = ()
 
 
+class Placed(NamedTuple):
+    """A tensor where kernels can read it, for as long as `owner` lives."""
+
+    address: int
+    shape: tuple[int, ...]
+    nbytes: int
+    owner: object
+
+
+class Tensors:
+    """Moves tensors to where kernels run, and back."""
+
+    are_on_host = True
+
+    def take(self, what: str, value: Any, wanted: TensorType, copy: bool) -> Placed:
+        array = as_array(what, value, wanted)
+        array = array.copy() if copy else array
+        return Placed(address_of(array), array.shape, array.nbytes, array)
+
+    def give(self, address: int, shape: Sequence[int], dtype: str) -> Any:
+        """A copy."""
+        return view(address, shape, dtype).copy()
+
+
 class Writer:
     """Makes objects, which live as long as it does. `code_for` gives a Python function an address."""
 
@@ -39,13 +63,14 @@ class Writer:
         self,
         data_types: Mapping[str, DataType],
         code_for: Callable[[Callable[..., Any], FunctionType], int],
+        tensors: Tensors,
     ):
-        self._data_types, self._code_for = data_types, code_for
+        self._data_types, self._code_for, self._tensors = data_types, code_for, tensors
         self._item_types = {
             name: _item_type(data) for name, data in data_types.items() if data.form == "list"
         }
         self._kept: list[Any] = []
-        self.arrays: list[tuple[str, Array]] = []
+        self.spans: list[Span] = []
 
     def write(self, what: str, value: Any, value_type: ValueType, copy: bool) -> int:
         """The address of the object. Symbolic sizes are left for the compiled code to check."""
@@ -59,13 +84,18 @@ class Writer:
             links.append(link)
             words[link] = 8 * (start := len(words))
             first = start + abi.CHILDREN
-            if type(value) is int and -(2**63) <= value < 2**63 and wanted == _INTEGER:
+            if (
+                type(value) is int
+                and -(2**63) <= value < 2**63
+                and wanted == _INTEGER
+                and self._tensors.are_on_host
+            ):
                 # Common in trees and lists, and worth doing without an array.
                 links.append(start + abi.TAG)
                 words += (IMMORTAL, 0, 0, 1, 8 * (first + 1), 0, value)
             elif isinstance(wanted, TensorType):
-                array = self._array(what, value, wanted, copy)
-                words += (IMMORTAL, 0, 0, 1, array.ctypes.data, 0, *array.shape)
+                tensor = self._place(what, value, wanted, copy)
+                words += (IMMORTAL, 0, 0, 1, tensor.address, 0, *tensor.shape)
             elif isinstance(wanted, ShapeType):
                 words += (IMMORTAL, 0, 0, 0, 0, *read_shape(what, value, wanted))
             elif isinstance(wanted, DataType) and (item_type := self._item_types.get(wanted.name)):
@@ -90,12 +120,13 @@ class Writer:
         self._kept.append(memory)
         return int(memory[0])
 
-    def _array(self, what: str, value: Any, wanted: TensorType, copy: bool) -> Array:
-        array = as_array(what, value, wanted)
-        if array.shape != wanted.shape and not _fits(array.shape, wanted.shape):
-            raise Error(f"{what} must hold {wanted} there, not an array of shape {array.shape}")
-        self.arrays.append((what, array := array.copy() if copy else array))
-        return array
+    def _place(self, what: str, value: Any, wanted: TensorType, copy: bool) -> Placed:
+        tensor = self._tensors.take(what, value, wanted, copy)
+        if tensor.shape != wanted.shape and not _fits(tensor.shape, wanted.shape):
+            raise Error(f"{what} must hold {wanted} there, not an array of shape {tensor.shape}")
+        self._kept.append(tensor.owner)
+        self.spans.append((what, tensor.address, tensor.nbytes))
+        return tensor
 
     def _taken_apart(
         self, what: str, value: Any, wanted: TupleType | FunctionType | DataType
@@ -154,6 +185,7 @@ def read(
     value_type: ValueType,
     data_types: Mapping[str, DataType],
     closure_at: Callable[[int, FunctionType], Any],
+    tensors: Tensors,
 ) -> Any:
     """A copy of the object's value. An object that is shared is read once."""
     # The fields of a data value are its own object, seen as a tuple.
@@ -169,18 +201,20 @@ def read(
             continue
         elif isinstance(wanted, TensorType):
             sizes = words[abi.CHILDREN + 1 : abi.CHILDREN + 1 + wanted.rank]
-            done[key] = view(words[abi.TAG], sizes, wanted.dtype).copy()
+            done[key] = tensors.give(words[abi.TAG], sizes, wanted.dtype)
         elif isinstance(wanted, ShapeType):
             done[key] = tuple(words[abi.CHILDREN : abi.CHILDREN + len(wanted.shape)])
         elif isinstance(wanted, FunctionType):
             done[key] = closure_at(at, wanted)
         else:
-            parts = _parts(words, wanted, data_types)
+            parts = _parts(words, wanted, data_types, tensors.are_on_host)
             pending += [(at, wanted, parts), *((child, child_type, None) for child, child_type in parts[0])]
     return done[address, type(value_type)]
 
 
-def _parts(words: Any, wanted: TupleType | DataType, data_types: Mapping[str, DataType]) -> _Parts:
+def _parts(
+    words: Any, wanted: TupleType | DataType, data_types: Mapping[str, DataType], is_on_host: bool
+) -> _Parts:
     addresses = words[abi.CHILDREN : abi.CHILDREN + words[abi.CHILD_COUNT]]
     if isinstance(wanted, TupleType):
         return list(zip(addresses, wanted.fields, strict=True)), tuple
@@ -190,7 +224,7 @@ def _parts(words: Any, wanted: TupleType | DataType, data_types: Mapping[str, Da
         while words[abi.TAG]:
             items.append(words[abi.CHILDREN])
             words = words_at(words[abi.CHILDREN + 1])
-        if isinstance(item_type, TensorType) and item_type.is_static:
+        if is_on_host and isinstance(item_type, TensorType) and item_type.is_static:
             return [], lambda _: _read_alike(items, item_type)
         return [(item, item_type) for item in items], list
     name, types = list(data.constructors.items())[words[abi.TAG]]

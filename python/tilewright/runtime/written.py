@@ -1,7 +1,7 @@
 """The checks on inputs that a model writes in place."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from tilewright.runtime.dlpack import from_dlpack
 from tilewright.runtime.memory import address_of
 from tilewright.runtime.signature import Array, as_array
 from tilewright.tensor_type import TensorType
+
+# What a contiguous tensor is, its address and its bytes.
+Span: TypeAlias = tuple[str, int, int]
 
 
 def as_written_array(what: str, value: Any, tensor: TensorType) -> Array:
@@ -30,13 +33,17 @@ def as_written_array(what: str, value: Any, tensor: TensorType) -> Array:
     return array
 
 
-def expect_apart(written: Iterable[tuple[str, Array]], read: Iterable[tuple[str, Array]]) -> None:
-    """No input may change because another is written. Each contiguous array comes with what it is."""
+def span_of(what: str, array: Array) -> Span:
+    return what, address_of(array), array.nbytes
+
+
+def expect_apart(written: Iterable[Span], read: Iterable[Span]) -> None:
+    """No input may change because another is written."""
     spans = [
-        (address_of(array), array.nbytes, is_written, what)
-        for is_written, arrays in enumerate((read, written))
-        for what, array in arrays
-        if array.size
+        (start, length, is_written, what)
+        for is_written, group in enumerate((read, written))
+        for what, start, length in group
+        if length
     ]
     # How far the arrays so far reach, and which one does: of those that are only read, and of the written.
     reach = [(0, ""), (0, "")]

@@ -5,10 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-import llvmlite.binding as llvm
-
 from tilewright.errors import Error
-from tilewright.targets.target import AVX512, NEON, Target, architecture, host_features, make_target
+from tilewright.targets.target import (
+    AVX512,
+    NEON,
+    Target,
+    architecture,
+    host_features,
+    load_llvm,
+    make_target,
+)
 
 _DEFAULT_L1_BYTES = 32 * 1024
 _DEFAULT_L2_BYTES = 512 * 1024
@@ -17,6 +23,7 @@ _DEFAULT_L2_BYTES = 512 * 1024
 @functools.cache
 def host_target() -> Target:
     """Return the target named "cpu"."""
+    llvm = load_llvm()
     triple = llvm.get_process_triple()
     if architecture(triple) not in ("x86_64", "aarch64"):
         raise Error(f"this machine is {architecture(triple)}; Tilewright supports x86-64 and arm64")

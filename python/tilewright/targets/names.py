@@ -4,6 +4,7 @@ import dataclasses
 import re
 
 from tilewright.errors import Error
+from tilewright.targets.cuda_driver import this_gpu
 from tilewright.targets.gpu import GPUS
 from tilewright.targets.host import host_target
 from tilewright.targets.target import AVX2, AVX512, NEON, SSE2, SSE4, Target, architecture, make_target
@@ -48,6 +49,7 @@ CPUS = {
 def parse_target(target: str | Target) -> Target:
     """Return the target for "cpu" (this machine) or "cpu:<LLVM CPU name>". A Target stands for itself.
 
+    "cuda" is this machine's GPU and "cuda:sm_90" a named one; "cuda-emulated" may have a name too.
     "cpu -libs=cblas" also lets ops be sent to those libraries.
     """
     match target:
@@ -64,7 +66,10 @@ def parse_target(target: str | Target) -> Target:
             return _named_target(target.removeprefix("cpu:"))
         case str() if target.partition(":")[0] in ("cuda", "cuda-emulated"):
             return _gpu_target(target)
-    raise Error(f'unknown target {target!r}; use "cpu" or "cpu:<name>", with one of {", ".join(CPUS)}')
+    gpus = '"cuda", "cuda:sm_80" and the like, "cuda-emulated"'
+    raise Error(
+        f'unknown target {target!r}; use {gpus}, "cpu" or "cpu:<name>", with one of {", ".join(CPUS)}'
+    )
 
 
 def _libraries(target: str, options: list[str]) -> tuple[str, ...]:
@@ -88,11 +93,11 @@ def _named_target(cpu: str) -> Target:
 
 def _gpu_target(name: str) -> Target:
     """Its host code runs on any CPU of this architecture."""
-    chip = name.partition(":")[2] or "sm_80"
+    chip = name.partition(":")[2] if ":" in name else "sm_80"
     if chip not in GPUS:
         raise Error(f'target "{name}": unknown GPU; use "cuda" for this machine, or one of {", ".join(GPUS)}')
     host = _named_target("x86-64" if architecture(host_target().triple) == "x86_64" else "cortex-a53")
-    return dataclasses.replace(host, name=name, gpu=GPUS[chip])
+    return dataclasses.replace(host, name=name, gpu=this_gpu() if name == "cuda" else GPUS[chip])
 
 
 def _unknown_cpu(cpu: str) -> Error:

@@ -1,9 +1,9 @@
 """What the compiler knows about a CPU."""
 
+import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-
-import llvmlite.binding as llvm
+from typing import Any
 
 from tilewright.targets.gpu import Gpu
 
@@ -42,8 +42,13 @@ class Target:
     libs: tuple[str, ...] = field(default=(), repr=False)
     gpu: Gpu | None = None
 
+    @property
+    def is_emulated(self) -> bool:
+        return self.name.startswith("cuda-emulated")
+
     def missing_features(self) -> list[str]:
         """Return what this machine lacks to run the target's code: nothing, if it can."""
+        llvm = load_llvm()
         here = llvm.get_process_triple()
         if architecture(self.triple) != architecture(here):
             return [architecture(self.triple)]
@@ -78,8 +83,14 @@ def architecture(triple: str) -> str:
     return triple.partition("-")[0].replace("arm64", "aarch64")
 
 
+def load_llvm() -> Any:
+    """Late, since it takes 70 MB, and running a saved model needs none of it."""
+    return importlib.import_module("llvmlite.binding")
+
+
 def host_features() -> dict[str, bool]:
     """Return whether this machine has each LLVM feature."""
+    llvm = load_llvm()
     if architecture(llvm.get_process_triple()) == "aarch64":
         return dict.fromkeys(NEON, True)  # Every arm64 has them, and LLVM can't ask on macOS.
     return dict(llvm.get_host_cpu_features())

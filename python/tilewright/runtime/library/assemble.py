@@ -48,6 +48,8 @@ def save_library(image: Image, threads: int | None, path: Path) -> None:
 
 def _obstacle(image: Image) -> str | None:
     signature, way_out = image.signature, "save it as a .tw file"
+    if image.device is not None:
+        return f"a shared library must be for a CPU, and this model is for {image.target.name}; {way_out}"
     if not image.target.is_linux:
         return f"a shared library must be for Linux, and this model is for {image.target.triple}; {way_out}"
     for entry in image.constants:

@@ -1,0 +1,1 @@
+"""Runs compiled models on an NVIDIA GPU, or on the emulator of one."""

@@ -110,6 +110,8 @@ class MockDriver:
             self.calls[name] += 1
             try:
                 if name in self.failing:
+                    if name == "cuStreamEndCapture":  # Even one that has failed ends.
+                        self._captures.clear()
                     return self.failing.pop(name)
                 if not (_WITHOUT_CONTEXT.match(name) or name == "cuCtxGetDevice"):
                     expect(self._contexts(), "no context is current", INVALID_CONTEXT)

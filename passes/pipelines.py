@@ -18,6 +18,7 @@ OPTIMIZE = (
     "choose-layouts",
     "sink-views",
     "graph-cse",
+    "hoist-packing",
     "fold-constants",
     "vary-by-rows",
     "graph-dce",
@@ -90,6 +91,7 @@ OPT_LEVELS = {
     "winograd": 2,
     "choose-layouts": 2,
     "sink-views": 2,
+    "hoist-packing": 2,
     "vary-by-rows": 2,
     "recompute-masks": 2,
 }

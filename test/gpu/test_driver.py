@@ -15,9 +15,11 @@ from support import gpu_programs as programs
 from support.deployed import rows
 from support.gpu_programs import assert_all_close
 from support.mock_driver import ILLEGAL_ADDRESS, MockDriver, has_real_driver
+from support.programs import module_of
 from tilewright.backend.gpu_build import GpuBuild
 from tilewright.cli.main import main
-from tilewright.runtime.gpu import cublas, libraries
+from tilewright.graph import Tensor
+from tilewright.runtime.gpu import arrays, cublas, libraries
 from tilewright.runtime.gpu.driver import cuda_device
 from tilewright.runtime.gpu.timing import watching
 from tilewright.targets import cuda_driver, parse_target
@@ -53,6 +55,7 @@ def driver(installed, monkeypatch):
     gc.enable()
     gc.collect()
     installed.chip = None
+    arrays._default_pool.cache_clear()
     forget_the_machine()
     assert installed.broken == []
 
@@ -148,6 +151,21 @@ def test_device_inputs_are_not_copied_and_only_their_checks_are_waited_for(drive
     assert driver.calls["cuLaunchKernel"] == 0
 
 
+def test_one_graph_follows_inputs_and_results_to_new_addresses(driver, lookup):
+    inputs = [(lookup.to_device(rows(3) * k), lookup.to_device(np.roll(IDS, k))) for k in range(6)]
+    results = [lookup(*each) for each in inputs]
+    assert (driver.calls["cuStreamBeginCapture"], driver.calls["cuGraphLaunch"]) == (1, 5)
+    for k, found in enumerate(results):
+        assert_all_close(found, programs.lookup_results(rows(3) * k, np.roll(IDS, k)))
+
+
+def test_inputs_that_were_one_tensor_can_part():
+    exe = tw.compile(module_of(lambda bb, a, b: a - b * 2, a=Tensor((3, 8)), b=Tensor((3, 8))), "cuda:sm_80")
+    x, y = exe.to_device(rows(3)), exe.to_device(rows(3) * 5)
+    for a, b, factor in [(x, x, -1)] * 4 + [(x, y, -9), (y, x, 3), (y, y, -5)] * 3:
+        assert_all_close([exe(a, b)], [rows(3) * factor])
+
+
 def test_a_bad_index_is_found_in_a_replay(driver, lookup):
     x, ids = lookup.to_device(rows(3)), lookup.to_device(IDS)
     for _ in range(3):
@@ -193,7 +211,7 @@ def test_the_caller_can_capture_a_call(lookup, streams):
         results.extend(lookup(x, ids))
 
     with device.current():
-        device.capture(work)(0)
+        device.capture(work).launch(0)
         with pytest.raises(tw.Error, match="make one with the same sizes outside it"):
             device.capture(work)
     assert_all_close([*results, *kept], EXPECTED * 2)

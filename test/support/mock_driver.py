@@ -10,6 +10,7 @@ import ctypes.util
 import functools
 import inspect
 import itertools
+import math
 import re
 import subprocess
 import threading
@@ -58,6 +59,22 @@ def expect(holds, rule, status=INVALID_VALUE):
 
 def put(place, value, kind=Word):
     kind.from_address(place).value = value
+
+
+class NodeParameters(ctypes.Structure):
+    _fields_ = (("function", Word), ("geometry", Int * 7), ("places", Word))
+
+
+class Launch:
+    """It has its own copy of the parameters."""
+
+    def __init__(self, function, geometry, words, run):
+        self.function, self.geometry, self._run = function, geometry, run
+        self._words = (ctypes.c_int64 * len(words))(*words)
+        self.places = (Word * len(words))(*(ctypes.addressof(self._words) + 8 * k for k in range(len(words))))
+
+    def __call__(self):
+        self._run([word & ~ON_DEVICE if word > 0 else word for word in self._words])
 
 
 class MockDriver:
@@ -268,6 +285,31 @@ class MockDriver:
     def cuGraphInstantiateWithFlags(self, place, graph, flags):
         self._new(place, list(self._object(graph)))
 
+    def cuGraphGetNodes(self, graph, nodes, count):
+        steps = self._object(graph)
+        for k in range(Word.from_address(count).value if nodes else 0):
+            self._new(nodes + 8 * k, (graph, k))
+        put(count, len(steps))
+
+    def _step(self, node):
+        graph, k = self._object(node)
+        return self._object(graph)[k]
+
+    def cuGraphNodeGetType(self, node, place):
+        put(place, 0 if isinstance(self._step(node), Launch) else 7, Int)
+
+    def cuGraphKernelNodeGetParams(self, node, place):
+        launch = self._step(node)
+        NodeParameters.from_address(place).__init__(
+            launch.function, launch.geometry, ctypes.addressof(launch.places)
+        )
+
+    def cuGraphExecKernelNodeSetParams(self, executable, node, place):
+        given = NodeParameters.from_address(place)
+        expect(isinstance(self._step(node), Launch), "not a kernel's node")
+        launch = self._launch(given.function, tuple(given.geometry), given.places)
+        self._object(executable)[self.objects[node][1]] = launch
+
     def cuGraphLaunch(self, graph, stream):
         expect(stream not in self._captures, "a graph can't be launched in a capture", NOT_IN_CAPTURE)
         for step in self._object(graph):
@@ -349,19 +391,19 @@ class MockDriver:
     def cuLaunchKernel(
         self, handle, gx: Int, gy: Int, gz: Int, x: Int, y: Int, z: Int, shared: Int, stream, places, extra
     ):
-        function = self._object(handle)
-        expect(min(gx, gy, gz, x, y, z) > 0 and max(gy, gz) < 65536 and x * y * z <= 1024, "a bad geometry")
+        self._queue(stream, self._launch(handle, (gx, gy, gz, x, y, z, shared), places))
+
+    def _launch(self, handle, geometry, places):
+        function, grid, block, shared = self._object(handle), geometry[:3], geometry[3:6], geometry[6]
+        expect(min(grid + block) > 0 and max(grid[1:]) < 65536 and math.prod(block) <= 1024, "a bad geometry")
         expect(shared <= function["shared"], "shared memory that the function has not asked for")
-        words = [
-            ctypes.c_int64.from_address(at).value for at in (Word * function["count"]).from_address(places)
-        ]
-        words = [word & ~ON_DEVICE if word > 0 else word for word in words]
 
-        def run():
+        def run(words):
             self.calls["kernels run"] += 1
-            self._emulator.launch(*function["entry"], (gx, gy, gz), (x, y, z), shared, words)
+            self._emulator.launch(*function["entry"], grid, block, shared, words)
 
-        self._queue(stream, run)
+        addresses = (Word * function["count"]).from_address(places)
+        return Launch(handle, geometry, [ctypes.c_int64.from_address(at).value for at in addresses], run)
 
     # cuBLAS, as NVIDIA documents it: matrices are stored by columns.
 

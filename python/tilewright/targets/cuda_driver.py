@@ -42,6 +42,13 @@ def call(name: str, *arguments: Any) -> Any:
     return answer[1] if len(answer) > 1 else None
 
 
+def call_for_all(name: str, *arguments: Any) -> list[Any]:
+    status, *results = getattr(driver(), name)(*arguments)
+    if status:
+        raise _failure(name, status)
+    return results
+
+
 def _failure(name: str, status: int) -> Error:
     kind = OutOfDeviceMemory if status == _OUT_OF_MEMORY else Error
     return kind(f"the GPU's driver failed in {name}: {describe_status(status)}")

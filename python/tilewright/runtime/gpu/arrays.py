@@ -53,7 +53,7 @@ class DeviceArray:
                 ready = self._device.event()
                 ready.record(DEFAULT_STREAM)
                 ready.hold_back(stream)
-        if isinstance(self._owner, Block):
+        if isinstance(self._owner, Block) and stream not in (None, DEFAULT_STREAM, LEGACY_STREAM):
             self._owner.is_reusable = False
         options = {} if max_version is None else {"max_version": max_version}
         return dlpack.make_capsule(

@@ -2,7 +2,7 @@
 
 import ctypes
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
@@ -39,6 +39,22 @@ class Event(Protocol):
 
     def hold_back(self, stream: int) -> None:
         """Later work on the stream waits for this, while the host goes on."""
+
+
+class Node(Protocol):
+    """A launch in a graph, with the function and the parameters that `LAUNCH_TYPE` was given."""
+
+    function: int
+    places: int
+
+    def update(self, places: int) -> None:
+        """For the graph's later launches."""
+
+
+class Graph(Protocol):
+    def launch(self, stream: int) -> None: ...
+
+    def nodes(self) -> Sequence[Node]: ...
 
 
 class Device(ABC):
@@ -95,9 +111,9 @@ class Device(ABC):
     def time(self, work: Work, stream: int = DEFAULT_STREAM) -> float:
         """The seconds that the device takes from the start of the work to its end."""
 
-    @abstractmethod
-    def capture(self, work: Work) -> Work:
-        """The same work as one graph. Capturing runs none of it, and it must not wait or allocate."""
+    def capture(self, work: Work) -> Graph:
+        """For a device that `has_graphs`. It runs none of the work, which must not wait or allocate."""
+        raise NotImplementedError
 
     @abstractmethod
     def is_capturing(self, stream: int) -> bool: ...

@@ -16,6 +16,7 @@ from tilewright.runtime.cpus import available_cpus
 from tilewright.runtime.gpu.code import DeviceCode, DeviceKernel
 from tilewright.runtime.gpu.device import DEFAULT_STREAM, Device, Functions, Memory, Work
 from tilewright.runtime.gpu.dlpack import CUDA
+from tilewright.runtime.gpu.driver_objects import CudaEvent, CudaGraph, is_capturing
 from tilewright.targets import cuda_driver
 from tilewright.targets.cuda_driver import OutOfDeviceMemory, call, driver, generation
 
@@ -23,7 +24,7 @@ from tilewright.targets.cuda_driver import OutOfDeviceMemory, call, driver, gene
 _DEFAULT_SHARED_BYTES = 48 << 10
 # The version of `cuLaunchKernel` that `LAUNCH_TYPE` describes, in which stream 0 is the legacy default one.
 _API_VERSION, _LEGACY_STREAM = 12000, 1
-_PORTABLE_AND_MAPPED, _NON_BLOCKING, _WITHOUT_TIMING, _EXTERNAL = 3, 1, 2, 1
+_PORTABLE_AND_MAPPED, _NON_BLOCKING, _WITHOUT_TIMING = 3, 1, 2
 _LOG_BYTES = 4096
 _ALREADY_CURRENT = contextlib.nullcontext()
 
@@ -127,13 +128,13 @@ class CudaDevice(Device):
     def synchronize(self, stream: int) -> None:
         call("cuStreamSynchronize", stream)
 
-    def event(self, flags: int = _WITHOUT_TIMING) -> "_Event":
-        event = _Event(self, call("cuEventCreate", flags))
+    def event(self, flags: int = _WITHOUT_TIMING) -> CudaEvent:
+        event = CudaEvent(call("cuEventCreate", flags))
         self._release_with(event, "cuEventDestroy", event.handle)
         return event
 
     @functools.cached_property
-    def _clock(self) -> tuple[threading.Lock, "_Event", "_Event"]:
+    def _clock(self) -> tuple[threading.Lock, CudaEvent, CudaEvent]:
         return threading.Lock(), self.event(0), self.event(0)
 
     def time(self, work: Work, stream: int = DEFAULT_STREAM) -> float:
@@ -145,7 +146,7 @@ class CudaDevice(Device):
             end.wait()
             return float(call("cuEventElapsedTime", start.handle, end.handle)) / 1e3
 
-    def capture(self, work: Work) -> Work:
+    def capture(self, work: Work) -> CudaGraph:
         """On a stream of our own, since the default one can't be captured."""
         mode = driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         with self._capturing:
@@ -156,25 +157,22 @@ class CudaDevice(Device):
                 with contextlib.suppress(Error):  # It fails too if the work broke the capture.
                     call("cuGraphDestroy", call("cuStreamEndCapture", self._capture_stream))
                 raise
-            graph = call("cuStreamEndCapture", self._capture_stream)
-        try:
-            executable = call("cuGraphInstantiate", graph, 0)
-        finally:
-            call("cuGraphDestroy", graph)
-        replay = functools.partial(call, "cuGraphLaunch", executable)
-        self._release_with(replay, "cuGraphExecDestroy", executable)
+            graph = CudaGraph(call("cuStreamEndCapture", self._capture_stream))
+        self._release_with(graph, "cuGraphDestroy", graph.captured)
+        graph.executable = call("cuGraphInstantiate", graph.captured, 0)
+        self._release_with(graph, "cuGraphExecDestroy", graph.executable)
         self._collect()
-        return replay
+        return graph
 
     def is_capturing(self, stream: int) -> bool:
-        return stream != DEFAULT_STREAM and bool(call("cuStreamIsCapturing", stream))
+        return is_capturing(stream)
 
     def describe_status(self, status: int) -> str:
         return cuda_driver.describe_status(status)
 
     def _release_with(self, owner: object, name: str, handle: Any) -> None:
         # The driver itself keeps events and graphs until their work is done.
-        waits = name not in ("cuEventDestroy", "cuGraphExecDestroy")
+        waits = name not in ("cuEventDestroy", "cuGraphDestroy", "cuGraphExecDestroy")
         weakref.finalize(owner, self.release, functools.partial(call, name, handle), waits).atexit = False
 
     def release(self, free: Callable[[], object], waits: bool = True) -> None:
@@ -206,22 +204,6 @@ class _Pushed:
 
     def __exit__(self, *_: object) -> None:
         call("cuCtxPopCurrent")
-
-
-class _Event:
-    def __init__(self, device: Device, handle: Any):
-        self._device, self.handle = device, handle
-
-    def record(self, stream: int) -> None:
-        """In a capture, each replay is to record it."""
-        flags = _EXTERNAL if self._device.is_capturing(stream) else 0
-        call("cuEventRecordWithFlags", self.handle, stream, flags)
-
-    def wait(self) -> None:
-        call("cuEventSynchronize", self.handle)
-
-    def hold_back(self, stream: int) -> None:
-        call("cuStreamWaitEvent", stream, self.handle, 0)
 
 
 _devices: dict[int, CudaDevice] = {}

@@ -84,9 +84,6 @@ class EmulatedDevice(Device):
         work(stream)
         return time.perf_counter() - start
 
-    def capture(self, work: Work) -> Work:
-        return work
-
     def is_capturing(self, stream: int) -> bool:
         return False
 

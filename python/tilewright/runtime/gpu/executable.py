@@ -16,6 +16,7 @@ from tilewright.runtime.gpu.device import DEFAULT_STREAM, Device
 from tilewright.runtime.gpu.driver import cuda_device
 from tilewright.runtime.gpu.libraries import OTHER, Library, borrow, first_on_device, library_of
 from tilewright.runtime.gpu.objects import DeviceProgram
+from tilewright.runtime.gpu.replay import Replay
 from tilewright.runtime.gpu.timing import current_watch
 from tilewright.runtime.gpu.workspace import Resident, Workspace, Workspaces
 from tilewright.runtime.memory import Array, address_of, allocate
@@ -176,18 +177,20 @@ class GpuExecutable(Executable):
         return buffers, results, copies
 
     def _replay(self, workspace: Workspace, buffers: list[int], plan: Plan) -> None:
-        """A call is captured when its sizes and addresses come for the second time."""
-        sizes = bytes(plan.sizes)
-        graph = workspace.graphs.pop(key := (sizes, workspace.scratch.address, *buffers), False)
-        if graph is False or current_watch() is not None or not workspace.device.has_graphs:
+        """A call is captured when its sizes come for the second time."""
+        # Where cuBLAS keeps an address is its own secret, so there each set of them has its own graph.
+        can_move = not self._externs and len(set(buffers)) == len(buffers)
+        sizes, fixed = bytes(plan.sizes), buffers[-1:] if can_move else buffers
+        key = sizes, workspace.scratch.address, *fixed
+        if key not in workspace.graphs or current_watch() is not None or not workspace.device.has_graphs:
             self._launch(workspace, buffers, plan, workspace.stream)
-            workspace.remember((sizes, workspace.scratch.address, *buffers), None)
+            workspace.remember((sizes, workspace.scratch.address, *fixed), None)
             return
-        graph = graph or workspace.device.capture(
-            lambda stream: self._launch(workspace, buffers, plan, stream)
-        )
-        workspace.remember(key, graph)
-        graph(workspace.stream)
+        if (replay := workspace.graphs.pop(key)) is None:
+            graph = workspace.device.capture(lambda stream: self._launch(workspace, buffers, plan, stream))
+            replay = Replay(graph, buffers, workspace.resident.kernels if can_move else None)
+        replay.launch(buffers, workspace.stream)
+        workspace.remember(key, replay)
 
     def _launch(self, workspace: Workspace, buffers: list[int], plan: Plan, stream: int) -> None:
         call = Call(DeviceProgram(workspace, None, stream), False) if self._image.uses_heap else None

@@ -152,7 +152,9 @@ def borrow(
         raise Error(f"{what} must be {dtype}, not {found.dtype}; convert it")
     if found.ordinal != device.place[1]:
         raise Error(f"{what} is on GPU {found.ordinal}, and another input on GPU {device.place[1]}; move one")
-    if found.is_dense and (found.address % VECTOR_BYTES == 0 or 0 in found.shape):
+    if 0 in found.shape:  # Its address could be anything, even another tensor's.
+        return DeviceArray(device, 0, found.shape, dtype, capsule)
+    if found.is_dense and found.address % VECTOR_BYTES == 0:
         return DeviceArray(device, found.address, found.shape, dtype, capsule)
     if is_written or (copy := library.dense_copy(value)) is None:
         reason = "is written in place, so it" if is_written else "is on a GPU, where it"

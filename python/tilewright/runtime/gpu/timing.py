@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tilewright.errors import Error
 from tilewright.runtime.callbacks import remember_exception
-from tilewright.runtime.gpu.code import DeviceCode
+from tilewright.runtime.gpu.code import DeviceKernel
 from tilewright.runtime.gpu.device import LAUNCH_TYPE, Device, Work
 
 # An event costs as much as a small kernel, so each launch is timed as a graph of many in a row.
@@ -27,8 +27,7 @@ class LaunchTime(NamedTuple):
 
 class _Loaded(Protocol):
     device: Device
-    code: DeviceCode
-    handles: Any
+    kernels: dict[int, DeviceKernel]
 
 
 class Watch:
@@ -53,12 +52,9 @@ class Watch:
     def launcher(self, loaded: _Loaded) -> int:
         """The address of a function that stands in for the device's own."""
         device, real = loaded.device, LAUNCH_TYPE(loaded.device.launch_address)
-        kernels = {
-            handle: kernel for handle, (kernel, _) in zip(loaded.handles, loaded.code.launches, strict=True)
-        }
 
         def launch(handle: int, *arguments: Any) -> int:
-            shape, (stream, places, _), kernel = arguments[:7], arguments[7:], kernels[handle]
+            shape, (stream, places, _), kernel = arguments[:7], arguments[7:], loaded.kernels[handle]
 
             def again(stream: int) -> None:
                 if status := real(handle, *shape, stream, places, None):
@@ -82,7 +78,7 @@ def _seconds_for(device: Device, work: Work, stream: int) -> float:
     if not device.has_graphs:
         return once
     count = min(int(_ROW_SECONDS / max(once, 1e-6)) + 1, _LONGEST_ROW)
-    row = device.capture(lambda stream: [work(stream) for _ in range(count)])
+    row = device.capture(lambda stream: [work(stream) for _ in range(count)]).launch
 
     def timed() -> float:
         row(stream)  # The device is then busy while the host queues the one that counts.

@@ -14,8 +14,9 @@ from tilewright.runtime.callbacks import raise_remembered
 from tilewright.runtime.gpu import abi as gpu_abi
 from tilewright.runtime.gpu.code import DeviceCode
 from tilewright.runtime.gpu.cublas import Cublas
-from tilewright.runtime.gpu.device import DEFAULT_STREAM, Device, Work
+from tilewright.runtime.gpu.device import DEFAULT_STREAM, Device
 from tilewright.runtime.gpu.pool import Block, Pool, Room
+from tilewright.runtime.gpu.replay import Replay
 from tilewright.runtime.gpu.timing import current_watch
 from tilewright.runtime.image import Image
 from tilewright.runtime.manifest import distinct_weights
@@ -44,6 +45,9 @@ class Resident:
         self.device, self.code = device, code
         self._functions = device.load(code)
         self.handles = (ctypes.c_void_p * len(self._functions.handles))(*self._functions.handles)
+        self.kernels = {
+            handle: kernel for handle, (kernel, _) in zip(self._functions.handles, code.launches, strict=True)
+        }
         weights, positions = distinct_weights(image)
         starts = [0, *itertools.accumulate(len(each) + -len(each) % _WEIGHT_ALIGNMENT for each in weights)]
         memory = device.allocate(starts[-1])
@@ -69,7 +73,7 @@ class Workspace:
         self.blocks: dict[int, Block] = {}
         self.last_read: Array | None = None
         # None for a call that has only been seen once.
-        self.graphs: dict[Hashable, Work | None] = {}
+        self.graphs: dict[Hashable, Replay | None] = {}
         self.is_captured_by_caller = False
         self._device_state = self.device.allocate(_STATE_BYTES)
         self.device.fill(self._device_state.address, 0, _STATE_BYTES, stream)
@@ -95,9 +99,9 @@ class Workspace:
         )
         return state
 
-    def remember(self, key: Hashable, graph: Work | None) -> None:
-        """The caller has taken the key out, so those used longest ago come first."""
-        self.graphs[key] = graph
+    def remember(self, key: Hashable, graph: Replay | None) -> None:
+        """Those that were used longest ago come first, and go first."""
+        self.graphs[key] = self.graphs.pop(key, graph)
         if len(self.graphs) > _MOST_GRAPHS:
             del self.graphs[next(iter(self.graphs))]
 

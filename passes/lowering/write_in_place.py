@@ -86,6 +86,10 @@ def _memory(value: ir.Value) -> ir.Value:
     return _memory(op.operands[0]) if op is not None and op.name == in_place.WRITE else value
 
 
+def is_input(value: ir.Value) -> bool:
+    return producer(_memory(value)) is None
+
+
 def _launch_before(op: ir.Operation) -> ir.Operation | None:
     """The launch that reads or writes this write's values, if nothing runs between the two."""
     found = [each for each in readers(viewed(op.operands[1])) if each.is_before_in_block(op)]

@@ -98,6 +98,21 @@ def test_a_fixed_batch_size_and_a_tuning_database(tmp_path):
     assert tuned.executable.tuning.hits
 
 
+@pytest.mark.models
+def test_on_a_gpu_the_arrays_stay_there(tmp_path):
+    own, twin = trainer(target="cuda-emulated"), trainer()
+    for rate in 0.05, 0.01:
+        own.learning_rate = twin.learning_rate = rate
+        assert own.fit(X, LABELS, checkpoint=tmp_path / "run") == pytest.approx(twin.fit(X, LABELS), abs=1e-5)
+    before = snapshot(own)
+    with pytest.raises(tw.Error, match="out of range"):
+        own.step(X, LABELS + 1)
+    assert snapshot(own) == before and not own.weights["w"].flags.writeable
+    own.step(X, LABELS)
+    own.load(tmp_path / "run")
+    assert_matches(own.predict(X), twin.predict(X))
+
+
 def in_a_loop():
     bb, x = graph.Builder(), graph.Var("x", graph.Tensor(()))
     with bb.function("main", [x]):

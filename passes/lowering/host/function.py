@@ -21,7 +21,7 @@ from tilewright.errors import Error
 from tilewright.passes.lowering.aliases import unpacked
 from tilewright.passes.lowering.host.frame import Frame, Predicate, escaped, word
 from tilewright.passes.lowering.host.values import Held, Values, child, object_sizes, retain
-from tilewright.passes.lowering.write_in_place import emit_write
+from tilewright.passes.lowering.write_in_place import emit_write, is_input
 from tilewright.runtime import abi
 from tilewright.runtime.call import BAD_INDEX
 from tilewright.tensor_type import MAX_BYTES
@@ -129,6 +129,8 @@ class FunctionWriter:
 
     def _launch(self, op: ir.Operation) -> None:
         buffers, name = self._elements(op), callee_name(op)
+        if is_input(buffers[-1]):
+            self._frame.leave_if_failed()  # What follows a failure must not reach the caller's memory.
         if has_work(op, self._shared.result_counts[name]):
             sizes = [self._frame.size(size) for size in DIMS.decode(op.attributes["sizes"])]
             arguments = [*map(self.values.address, buffers), *sizes, self._frame.state]

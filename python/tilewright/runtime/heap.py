@@ -6,8 +6,12 @@ import string
 from collections.abc import Callable
 from importlib import resources
 
+import numpy as np
+
 from tilewright.runtime import abi
 from tilewright.runtime.resident import load_resident
+
+_KEPT_BYTES = 16 << 20
 
 
 def source() -> str:
@@ -18,6 +22,8 @@ def source() -> str:
 
 @functools.cache
 def addresses() -> dict[str, int]:
+    # glibc then keeps twice as much, rather than have each call fault in the pages that the last one freed.
+    np.empty(_KEPT_BYTES, np.uint8)
     return load_resident(source(), [abi.NEW, abi.RELEASE, abi.FREE_ALL])
 
 

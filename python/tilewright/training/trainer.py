@@ -1,7 +1,7 @@
 """`Trainer`: a model's weights and its optimizer's state, and the compiled step that changes them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any
@@ -19,12 +19,12 @@ from tilewright.passes.graph.set_mode import SEED
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.files import as_path
 from tilewright.runtime.memory import Array
-from tilewright.runtime.signature import Signature
 from tilewright.runtime.thread_pool import checked_threads
 from tilewright.targets import Target, parse_target
 from tilewright.training import checkpoints
 from tilewright.training.batches import Batches, progress_bar
 from tilewright.training.optimizers import RATE, STEPS, Optimizer, check_range
+from tilewright.training.resident import Bound, Resident
 from tilewright.training.step import add_updates, with_loss
 from tilewright.training.weights import input_types, take_weights, zeros
 
@@ -63,17 +63,19 @@ class Trainer:
         self._optimizer, self._model = optimizer, typed_copy(model)
         with mlir_context():
             verify(self._model)
-            self._weights, trained = take_weights(self._model, {} if weights is None else weights, frozen)
+            weights, trained = take_weights(self._model, {} if weights is None else weights, frozen)
             self._evaluation = with_loss(self._model, loss, output, "evaluation")
             self._step = with_loss(self._model, loss, output, mode)
             add_updates(self._step, trained, optimizer)
             inputs, scored = input_types(self._step), input_types(self._evaluation)
-        self._data = {name: each for name, each in scored.items() if name not in self._weights}
-        self._state = {name: zeros(each) for name, each in inputs.items() if name not in scored}
-        self._state[_SHUFFLE_SEED] = np.array(seed, "int64")
+        self._data = {name: each for name, each in scored.items() if name not in weights}
+        state = {name: zeros(each) for name, each in inputs.items() if name not in scored}
+        self._weight_names, self._state_names = list(weights), list(state)
+        self._arrays = weights | state | {_SHUFFLE_SEED: np.array(seed, "int64")}
+        self._resident = Resident(self._arrays, on_host=[RATE])
         self.learning_rate = optimizer.learning_rate
-        if SEED in self._state:
-            self._state[SEED][...] = seed << 32
+        if SEED in state:
+            self._resident.write(SEED, seed << 32)
 
     @property
     def module(self) -> Module:
@@ -87,27 +89,27 @@ class Trainer:
 
     @property
     def weights(self) -> Mapping[str, Array]:
-        """The arrays that steps change, batch norm's statistics among them."""
-        return MappingProxyType(self._weights)
+        """The arrays that steps change, batch norm's statistics among them. From a GPU, copies."""
+        return self._read(self._weight_names)
 
     @property
     def state(self) -> Mapping[str, Array]:
         """The step's other inputs: the optimizer's state, the learning rate and dropout's seed."""
-        return {name: array for name, array in self._state.items() if name != _SHUFFLE_SEED}
+        return self._read(self._state_names)
 
     @property
     def steps(self) -> int:
-        return int(self._state[STEPS])
+        return int(self._resident.read(STEPS))
 
     @property
     def learning_rate(self) -> float:
         """It can be set between steps, with no new compile."""
-        return float(self._state[RATE])
+        return float(self._resident.read(RATE))
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
         check_range("learning_rate", rate)
-        self._state[RATE][...] = rate
+        self._resident.write(RATE, rate)
 
     def step(self, /, *batch: object, **named: object) -> float:
         """Train on the model's inputs and then the target. Gives the loss as it was before the update."""
@@ -137,7 +139,7 @@ class Trainer:
         batches, losses = Batches(dict(zip(self._data, data, strict=True)), self._data, batch_size), []
         with progress_bar(epochs * batches.count, progress) as advance:
             for epoch in range(1, epochs + 1):
-                shuffler = np.random.default_rng([int(self._state[_SHUFFLE_SEED]), self.steps])
+                shuffler = np.random.default_rng([int(self._resident.read(_SHUFFLE_SEED)), self.steps])
                 for batch in batches.of_epoch(shuffler if shuffle else None):
                     losses.append(self.step(*batch))
                     advance(f"epoch {epoch}/{epochs}, loss {losses[-1]:.4f}")
@@ -147,44 +149,30 @@ class Trainer:
 
     def trained_model(self) -> Module:
         """The model with its weights as they are now, as constants, to compile for inference."""
-        return bind_params(self._model, self._weights)
+        return bind_params(self._model, self.weights)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint. It replaces an older file only once it is whole."""
-        checkpoints.save(as_path("save", path), self._weights | self._state, type(self._optimizer).__name__)
+        checkpoints.save(as_path("save", path), self._read(self._arrays), type(self._optimizer).__name__)
 
     def load(self, path: str | os.PathLike[str]) -> None:
         """Go on from a checkpoint. If it doesn't fit, nothing changes."""
-        own = self._weights | self._state
         for name, array in checkpoints.load(
-            as_path("load", path), own, type(self._optimizer).__name__
+            as_path("load", path), self._arrays, type(self._optimizer).__name__
         ).items():
-            own[name][...] = array
+            self._resident.write(name, array)
+
+    def _read(self, names: Iterable[str]) -> Mapping[str, Array]:
+        return MappingProxyType({name: self._resident.read(name) for name in names})
 
     @cached_property
-    def _run_step(self) -> "_Bound":
-        return _Bound(self.executable, self._weights | self._state)
+    def _run_step(self) -> Bound:
+        return Bound(self.executable, self._resident)
 
     @cached_property
-    def _run_evaluation(self) -> "_Bound":
-        return _Bound(self._compile(self._evaluation), self._weights)
+    def _run_evaluation(self) -> Bound:
+        return Bound(self._compile(self._evaluation), self._resident)
 
     @cached_property
-    def _run_model(self) -> "_Bound":
-        return _Bound(self._compile(self._model), self._weights)
-
-
-class _Bound:
-    """An executable, some of whose inputs are always the same arrays."""
-
-    def __init__(self, executable: Executable, arrays: Mapping[str, Array]):
-        inputs = list(executable.inputs.items())
-        self._executable, self._arguments = executable, [arrays.get(name) for name, _ in inputs]
-        self._open = [k for k, (name, _) in enumerate(inputs) if name not in arrays]
-        self._signature = Signature(tuple(inputs[k] for k in self._open), (), (), (), 0)
-
-    def __call__(self, positional: Sequence[object], named: Mapping[str, object]) -> Any:
-        arguments = self._arguments.copy()
-        for position, value in zip(self._open, self._signature.in_order(positional, named), strict=True):
-            arguments[position] = value
-        return self._executable(*arguments)
+    def _run_model(self) -> Bound:
+        return Bound(self._compile(self._model), self._resident)

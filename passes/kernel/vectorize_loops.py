@@ -16,6 +16,7 @@ from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import body, constant, erase_unused_arithmetic, nested, producer
 from tilewright.passes.kernel.accumulations import Accumulation, find_accumulations, merge_reductions
 from tilewright.passes.kernel.buffers import element_bytes
+from tilewright.passes.kernel.independent_loops import independent_loops
 from tilewright.passes.kernel.transposes import stage_transposes
 from tilewright.passes.kernel.widen import LoopFacts, Widener, vector_of
 from tilewright.passes.registry import register
@@ -32,6 +33,8 @@ def vectorize_loops(module: Module, target: Target) -> None:
     for kernel in lowered_kernels(module):
         stage_transposes(kernel)
         merge_reductions(kernel)
+        for loop in independent_loops(kernel):
+            loop.attributes[KIND] = ir.StringAttr.get("vectorize")
         for loop in marked_loops(kernel, "vectorize"):
             del loop.attributes[KIND]
             with ir.InsertionPoint(loop), loop.location:

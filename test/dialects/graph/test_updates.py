@@ -1,5 +1,7 @@
 """Scatters, running totals, bit operations and the rarer math functions, against numpy."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -63,3 +65,19 @@ def test_cumulative(combine):
     x[:2, 0], x[2, 1] = -np.inf, np.nan
     oracle = getattr(np, combine).accumulate
     check(lambda x: scans.cumulative(x, axis=0, combine=combine), oracle, x, symbolic=[5])
+
+
+@pytest.mark.parametrize("symbolic", [[], [21]])
+def test_independent_loops_run_in_vectors_and_others_in_order(symbolic):
+    def function(x, values, indices):
+        totals = (scans.cumulative(x, axis=axis, combine="add") for axis in (0, 1))
+        return updates.add_at(x, values, indices, axis=0), *totals
+
+    def oracle(x, values, indices):
+        np.add.at(added := x.copy(), indices, values)
+        return added, x.cumsum(0), x.cumsum(1)
+
+    exe = check(function, oracle, random(5, 21), random(3, 21), np.array([4, -1, 0]), symbolic=symbolic)
+    assert [bool(re.search(r"fadd [^<\n]*<\d+ x float>", text)) for text in exe.source("llvm")[:3]].count(
+        True
+    ) == 2

@@ -17,7 +17,7 @@ from tilewright.dialects.loop.analysis import AxisKind, Block
 from tilewright.schedule import tiling
 from tilewright.schedule.arrange import AxisMaps, schedule_tile, tile_members
 from tilewright.schedule.attention import schedule_attention
-from tilewright.schedule.gpu.defaults import RULES as GPU_RULES
+from tilewright.schedule.gpu.defaults import apply_gpu_rules
 from tilewright.schedule.grouped_products import schedule_grouped_product
 from tilewright.schedule.matvec import schedule_matvec
 from tilewright.schedule.model import Model
@@ -33,14 +33,14 @@ Rule = Callable[[Schedule, str, Model, Block, Target], Collection[str]]
 
 
 def apply_default_rules(sch: Schedule, function: str, target: Target) -> None:
+    if target.gpu is not None:
+        apply_gpu_rules(sch, function, target.gpu)
+        return
     model, done = sch._model(function), set[str]()
     for root in reversed(list(model.blocks.values())):
-        for rule in RULES if target.gpu is None else ():
+        for rule in RULES:
             if root.name not in done:
                 done.update(rule(sch, function, model, root, target))
-        for gpu_rule in GPU_RULES:
-            if root.name not in done and target.gpu is not None:
-                done.update(gpu_rule(sch, function, model, root, target.gpu))
 
 
 def _schedule_in_order(sch: Schedule, function: str, _: Model, block: Block, target: Target) -> list[str]:

@@ -45,7 +45,7 @@ class Watch:
 
     def time(self, device: Device, name: str, key: Hashable, work: Work, stream: int, *geometry: Any) -> None:
         if key not in self._known:
-            self._known[key] = _seconds_for(device, work, stream)
+            self._known[key] = seconds_for(device, work, stream)
         self.launches.append(LaunchTime(name, self._known[key], *geometry))
         self.seconds += self._known[key]
 
@@ -73,7 +73,7 @@ class Watch:
         )
 
 
-def _seconds_for(device: Device, work: Work, stream: int) -> float:
+def seconds_for(device: Device, work: Work, stream: int) -> float:
     once = device.time(work, stream)
     if not device.has_graphs:
         return once

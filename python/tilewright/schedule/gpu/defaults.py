@@ -7,7 +7,7 @@ transposes                 a tile in shared memory (elementwise.py)
 elementwise, copies        a thread for each vector (elementwise.py)
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from tilewright.dialects.loop.analysis import Block
 from tilewright.schedule.gpu.attention import schedule_attention
@@ -35,3 +35,11 @@ RULES: list[Rule] = [
     schedule_transpose,
     schedule_elementwise,
 ]
+
+
+def apply_gpu_rules(sch: Schedule, function: str, gpu: Gpu, rules: Sequence[Rule] = RULES) -> None:
+    model, done = sch._model(function), set[str]()
+    for root in reversed(list(model.blocks.values())):
+        for rule in rules:
+            if root.name not in done:
+                done.update(rule(sch, function, model, root, gpu))

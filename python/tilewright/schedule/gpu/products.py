@@ -5,7 +5,7 @@ extent, and the only tests are where global memory is read and written.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tilewright import symbolic as sym
@@ -73,13 +73,20 @@ def find_product(model: Model, root: Block) -> Product | None:
     return Product(root, sums, rows[-1], j)
 
 
-def schedule_product(sch: Schedule, function: str, model: Model, root: Block, gpu: Gpu) -> list[str]:
+def schedule_product(
+    sch: Schedule,
+    function: str,
+    model: Model,
+    root: Block,
+    gpu: Gpu,
+    choose: Callable[[ProductSizes, Gpu], ProductTile] = choose_tile,
+) -> list[str]:
     if (product := find_product(model, root)) is None:
         return []
     for sizes in dict.fromkeys([product.sizes, product.sizes.without_tensor_cores()]):
         try:
             with sch._all_or_nothing():
-                tile_product(sch, function, product, choose_tile(sizes, gpu))
+                tile_product(sch, function, product, choose(sizes, gpu))
             return [root.name, product.sums.name]
         except ScheduleError:  # It looked like a product, but a step finds that it is something else.
             continue

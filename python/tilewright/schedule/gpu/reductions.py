@@ -4,6 +4,7 @@ A *row* is one value of the axes that the root and its producers have in common.
 A short row is one thread's. A long one is shared by threads, which meet in shuffles.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tilewright import symbolic as sym
@@ -51,7 +52,14 @@ class RowShape:
     along: bool
 
 
-def schedule_reductions(sch: Schedule, function: str, model: Model, root: Block, gpu: Gpu) -> list[str]:
+def schedule_reductions(
+    sch: Schedule,
+    function: str,
+    model: Model,
+    root: Block,
+    gpu: Gpu,
+    choose: Callable[[Model, AxisMaps, Gpu], RowShape] | None = None,
+) -> list[str]:
     maps = tile_members(model, root)
     if not any(model.blocks[name].is_reduction for name in maps):
         return []
@@ -60,9 +68,11 @@ def schedule_reductions(sch: Schedule, function: str, model: Model, root: Block,
         maps = {copy: maps[root.name], **maps}
     model = sch._model(function)
     partials = [_factor_out(sch, function, model.blocks[name], gpu) for name in maps]
-    schedule_rows(sch, function, maps, choose_row_shape(sch._model(function), maps, gpu))
+    schedule_rows(sch, function, maps, (choose or choose_row_shape)(sch._model(function), maps, gpu))
     for name in filter(None, partials):
-        schedule_reductions(sch, function, sch._model(function), sch._model(function).blocks[name], gpu)
+        schedule_reductions(
+            sch, function, sch._model(function), sch._model(function).blocks[name], gpu, choose
+        )
     return list(maps)
 
 

@@ -5,11 +5,14 @@
 A step is the forward pass, the loss, the backward pass and the update. Both sides start from the same
 weights, and must give the same first losses. PyTorch has its optimizers' default settings.
 
-Memory is that of a fresh process that takes a few steps, over what it had once its runtime was imported. Ours
+Memory is how far the resident peak of a fresh Linux process rises as it gets a model and takes a few steps. Ours
 loads the step from a file, so the compiler is not counted, and nor are PyTorch's libraries.
 """
 
 import argparse
+import copy
+import ctypes
+import gc
 import subprocess
 import sys
 import tempfile
@@ -108,18 +111,16 @@ def our_memory(folder):
 
 
 def pytorch_memory(name, threads):
-    """Making the model imports libraries, so it is counted by its weights' size instead."""
-    model, *_ = case = make(name)
-    weights = 0
-    for weight in model.parameters():
-        weight.data = weight.data.clone()  # They may be mapped from a file, and not yet resident.
-        weights += weight.nbytes
-    step = pytorch_step_of(*case, threads)
+    """A first model's step brings in the code, the threads and their buffers, which are then not counted."""
+    model, *rest = make(name)
+    pytorch_step_of(copy.deepcopy(model), *rest, threads)()
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from what is resident now.
-    before = peak_bytes()
+    before, step = peak_bytes(), pytorch_step_of(copy.deepcopy(model), *rest, threads)
     for _ in range(CHECKED_STEPS):
         step()
-    return peak_bytes() - before + weights
+    return peak_bytes() - before
 
 
 def main():

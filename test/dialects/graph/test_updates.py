@@ -78,6 +78,5 @@ def test_independent_loops_run_in_vectors_and_others_in_order(symbolic):
         return added, x.cumsum(0), x.cumsum(1)
 
     exe = check(function, oracle, random(5, 21), random(3, 21), np.array([4, -1, 0]), symbolic=symbolic)
-    assert [bool(re.search(r"fadd [^<\n]*<\d+ x float>", text)) for text in exe.source("llvm")[:3]].count(
-        True
-    ) == 2
+    adds_vectors = [bool(re.search(r"fadd [^<\n]*<\d+ x float>", text)) for text in exe.source("llvm")]
+    assert adds_vectors[:3] == [True, False, False]

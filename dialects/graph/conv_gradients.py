@@ -9,7 +9,7 @@ from tilewright.dialects.graph.adjoints import Gradients, Term, emit, expansion_
 from tilewright.dialects.graph.contraction import matrix_of
 from tilewright.dialects.graph.declare import Kind, declare, expect, expect_dtype, require_equal
 from tilewright.dialects.graph.movement import flipped, padded, part, spaced
-from tilewright.dialects.graph.window import Window, conv, conv_depthwise, conv_packed
+from tilewright.dialects.graph.window import Window, conv, conv_depthwise, conv_packed, conv_padded
 from tilewright.dialects.loop.scalar import Scalar
 from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, reduce_axis, reduce_sum
 from tilewright.symbolic import Dim, Shape, format_shape
@@ -148,10 +148,17 @@ def _depthwise_as_conv(x: Term, w: Term, **geometry: Any) -> Term:
     return _channels_last(emit(conv, _channels_first(x), filters, groups=x.shape[-1], **geometry))
 
 
-@expansion_of(conv_packed)
-def _packed_as_conv(x: Term, panels: Term, *, window: Ints, filters: int, **steps: Any) -> Term:
-    groups, none = panels.shape[0], (0,) * len(window)
+@expansion_of(conv_padded)
+def _padded_as_conv(x: Term, panels: Term, *, window: Ints, filters: int, **geometry: Any) -> Term:
+    groups = panels.shape[0]
     w = matrix_of(panels, filters).astype(x.dtype).reshape((groups, *window, x.shape[-1] // groups, filters))
     w = _as_filters(w.transpose([*range(1, x.rank - 1), 0, x.rank - 1, x.rank]))
-    y = _channels_last(emit(conv, _channels_first(x), w, before=none, after=none, groups=groups, **steps))
-    return y.reshape((sym.product(y.shape[:-1]), groups, filters))
+    y = _channels_last(emit(conv, _channels_first(x), w, groups=groups, **geometry))
+    return y.reshape((*y.shape[:-1], groups, filters))
+
+
+@expansion_of(conv_packed)
+def _packed_as_conv(x: Term, panels: Term, **attributes: Any) -> Term:
+    none = (0,) * (x.rank - 2)
+    y = _padded_as_conv(x, panels, before=none, after=none, **attributes)
+    return y.reshape((sym.product(y.shape[:-2]), *y.shape[-2:]))

@@ -107,6 +107,18 @@ def conv(
     return compute((x.shape[0], filters, *window.positions), element, "conv")
 
 
+def _filters_in_panels(op: str, x: Tensor, panels: Tensor, window: Shape, filters: int) -> tuple[Tensor, Dim]:
+    """The matrix of each group, and the channels in one."""
+    problem = f"can't convolve {format_shape(x.shape)} with panels of {format_shape(panels.shape)}"
+    expect(x.rank >= 3 and panels.rank == 4, problem)
+    w, groups = unpacked(panels, filters, x), panels.shape[0]
+    expect_dtype(op, NUMBERS, x, w)
+    depth = sym.floordiv(x.shape[-1], groups)
+    require_equal(depth * groups, x.shape[-1], problem)
+    require_equal(depth * sym.product(window), w.shape[1], problem)
+    return w, depth
+
+
 @declare(Kind.ANCHOR)
 def conv_packed(
     x: Tensor, panels: Tensor, *, window: Ints, strides: Ints, dilations: Ints, filters: Int
@@ -116,15 +128,9 @@ def conv_packed(
     x is (batch, *space, channels). `panels` is the `pack` of (groups, window * channels / groups, filters),
     with `filters` counted in one group. The result is (batch * positions, groups, filters).
     """
-    problem = f"can't convolve {format_shape(x.shape)} with panels of {format_shape(panels.shape)}"
-    expect(x.rank >= 3 and panels.rank == 4, problem)
+    w, depth = _filters_in_panels("conv_packed", x, panels, window, filters)
     none = (0,) * (x.rank - 2)
     geometry = Window(x.shape[1:-1], window, strides, dilations, none, none)
-    w, groups = unpacked(panels, filters, x), panels.shape[0]
-    expect_dtype("conv_packed", NUMBERS, x, w)
-    depth = sym.floordiv(x.shape[-1], groups)
-    require_equal(depth * groups, x.shape[-1], problem)
-    require_equal(depth * sym.product(window), w.shape[1], problem)
     rows, c = (x.shape[0], *geometry.positions), reduce_axis(depth)
 
     def element(row: Dim, group: Dim, f: Dim) -> Reduction | Scalar:
@@ -133,7 +139,7 @@ def conv_packed(
         k = flat_index((*geometry.offsets, c), (*window, depth))
         return reduce_sum(value * w[group, k, f], [*geometry.axes, c])
 
-    return compute((sym.product(rows), groups, filters), element, "conv")
+    return compute((sym.product(rows), w.shape[0], filters), element, "conv")
 
 
 def _read_axis_by_axis(x: Tensor, indices: Shape, fill: Scalar, axis: int = 0) -> Scalar:
@@ -142,6 +148,33 @@ def _read_axis_by_axis(x: Tensor, indices: Shape, fill: Scalar, axis: int = 0) -
         return x[indices]
     margins = [indices[axis], x.shape[axis] - 1 - indices[axis]]
     return guarded(margins, lambda: _read_axis_by_axis(x, indices, fill, axis + 1), lambda: fill)
+
+
+@declare(Kind.ANCHOR)
+def conv_padded(
+    x: Tensor,
+    panels: Tensor,
+    *,
+    window: Ints,
+    strides: Ints,
+    dilations: Ints,
+    before: Sizes,
+    after: Sizes,
+    filters: Int,
+) -> Tensor:
+    """`conv_packed` that tests for its padding as it reads. It gives (batch, *space, groups, filters)."""
+    geometry = Window(x.shape[1:-1], window, strides, dilations, before, after)
+    w, depth = _filters_in_panels("conv_padded", x, panels, window, filters)
+    c = reduce_axis(depth)
+
+    def element(n: Dim, *i: Dim) -> Reduction | Scalar:
+        *at, group, f = i
+        place = (n, *geometry.source(tuple(at)), group * depth + c)
+        value = _read_axis_by_axis(x, place, constant(0, x.dtype))
+        k = flat_index((*geometry.offsets, c), (*window, depth))
+        return reduce_sum(value * w[group, k, f], [*geometry.axes, c])
+
+    return compute((x.shape[0], *geometry.positions, w.shape[0], filters), element, "conv")
 
 
 @declare(Kind.ANCHOR)

@@ -13,10 +13,11 @@ from tilewright.dialects.graph.contraction import matmul, matmul_packed, pack
 from tilewright.dialects.graph.elementwise import cast
 from tilewright.dialects.graph.implicit_gemm import conv_implicit
 from tilewright.dialects.graph.movement import pad, reshape, transpose
-from tilewright.dialects.graph.window import conv, conv_depthwise, conv_packed
+from tilewright.dialects.graph.window import conv, conv_depthwise, conv_packed, conv_padded
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
 from tilewright.passes.graph.few_rows import is_better_unpacked
+from tilewright.passes.graph.padding import pads_in_place
 from tilewright.passes.graph.rewrite import Rules, Sweep, rewrite
 from tilewright.passes.registry import register
 from tilewright.targets import Target
@@ -120,16 +121,14 @@ def _pack_conv(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
         w = reshape(w, shape=(groups, filters // groups, depth, *window))
         w = transpose(w, axes=(0, *(axis + 1 for axis in space), 2, 1))
         w = reshape(w, shape=(groups, sym.product(window) * depth, filters // groups))
+        panels = partial(_panels, target, w, sym.product((result.shape[0], *result.shape[2:])), depth)
+        geometry = {"window": window, "filters": filters // groups, **steps}
         if target.gpu:
             y = conv_implicit(x, w, window=window, before=before, after=after, **steps)
+        elif pads_in_place(op, target):
+            y = conv_padded(x, panels(), before=before, after=after, **geometry)
         else:
             x = pad(x, constants.scalar(0, result.dtype), before=(0, *before, 0), after=(0, *after, 0))
-            y = conv_packed(
-                _converted(x, accumulator(result.dtype)),
-                _panels(target, w, sym.product((result.shape[0], *result.shape[2:])), depth),
-                window=window,
-                filters=filters // groups,
-                **steps,
-            )
+            y = conv_packed(_converted(x, accumulator(result.dtype)), panels(), **geometry)
         y = reshape(_converted(y, result.dtype), shape=(result.shape[0], *result.shape[2:], filters))
     return transpose(y, axes=(0, result.rank - 1, *range(1, result.rank - 1)))

@@ -26,7 +26,22 @@ def fold_known_guards(kernel: ir.Operation) -> None:
 def hoist_guards(kernel: ir.Operation) -> None:
     """A test that is the same all through an unrolled loop is made once, between two copies of the loop."""
     for loop in [loop for loop in marked_loops(kernel, "unroll") if loop_kind(loop.parent) != "unroll"][::-1]:
-        _hoist(loop, _MAX_HOISTS)
+        _hoist(_with_same_tests(loop), _MAX_HOISTS)
+
+
+def _with_same_tests(loop: ir.Operation) -> ir.Operation:
+    """The outermost serial loop that does nothing but repeat this one, with its tests unchanged."""
+    reader = IndexReader()
+    tests = [margins_of(guard.operands[0], reader) for guard in nested(loop, "scf.if")]
+    if not tests or None in tests:
+        return loop
+    counters = sym.leaves(*(margin for margins in tests for margin in margins or ()))
+    while (outer := loop.parent).name == "scf.for" and not loop_kind(outer):
+        is_alone = all(op == loop or not len(op.regions) for op in operations(body(outer)))
+        if not is_alone or counters & sym.leaves(reader(body(outer).arguments[0])):
+            break
+        loop = outer
+    return loop
 
 
 def _hoist(loop: ir.Operation, hoists_left: int) -> None:

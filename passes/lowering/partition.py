@@ -12,7 +12,7 @@ from tilewright.dialects.graph.contraction import matmul_packed
 from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.graph.movement import only_splits, reshape, transpose
 from tilewright.dialects.graph.variants import choose
-from tilewright.dialects.graph.window import conv_depthwise
+from tilewright.dialects.graph.window import conv_depthwise, conv_padded
 from tilewright.dialects.graph.winograd import conv_winograd, winograd_input
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import producer, users
@@ -21,6 +21,7 @@ from tilewright.symbolic import prove_nonnegative
 
 # Bounds a kernel's size, and the depth of the expressions in it.
 _MAX_OPS = 48
+_MOST_PLANES = 4
 # A product with so many rows, terms and columns gains more from a copy of its left operand than that costs.
 _WORTH_A_COPY = 192
 
@@ -134,6 +135,9 @@ def _would_be_gathered(op: ir.Operation, anchor: ir.Operation) -> bool:
         # Each term of a sum would be in a cache line of its own, which few of a cache's sets can take.
         sizes = type_of(op.result).shape[-2:] + type_of(anchor.result).shape[-1:]
         return all(estimate(size) >= _WORTH_A_COPY for size in sizes)
+    if ops.declaration(anchor) is conv_padded:
+        # It loads number by number, and can follow a few planes, such as colours, side by side.
+        return not prove_nonnegative(_MOST_PLANES - type_of(op.result).shape[-1])
     return ops.declaration(anchor) in (conv_depthwise, conv_winograd, winograd_input)
 
 

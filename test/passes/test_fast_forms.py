@@ -189,3 +189,27 @@ def test_a_pool_skips_the_offsets_that_are_always_padding(name, symbolic):
 
     # In full, the larger window would take hours.
     check(pool(window, 10**12), pool(oracles, 20), x, symbolic=symbolic)
+
+
+@pytest.mark.parametrize(
+    ("shape", "w", "attributes", "symbolic", "kernels"),
+    [
+        ((2, 3, 9, 53), filters(20, 3, 3, 3), geometry(stride=2), (), 2),
+        ((1, 18, 7, 61), filters(38, 9, 3, 3), geometry(stride=2, pad=(0, 1), groups=2), (7, 61), 3),
+        ((2, 9, 101), filters(17, 9, 4), geometry(rank=1, dilation=2, pad=(5, 3)), (), 3),
+    ],
+    ids=["first layer", "strided", "dilated"],
+)
+def test_padding_that_is_not_copied(shape, w, attributes, symbolic, kernels):
+    x = random(*shape)
+    module = conv_module(x, w, symbolic, **attributes)
+    text = str(tw.passes.run(module, "optimize,fuse"))
+    assert "conv_padded" in text and '"graph.pad"' not in text and text.count(" call @") == kernels
+    exe = tw.compile(module, threads=2)
+    for image in [x, x[:, :, :2, :2], x[:, :, :6, :14]] if symbolic else [x]:
+        assert_matches(exe(image), exact_conv(image, w, **attributes))
+
+
+def test_short_rows_keep_their_padded_copy():
+    module = conv_module(random(1, 16, 14, 14), filters(16, 16, 3, 3), **geometry(stride=2))
+    assert '"graph.pad"' in str(tw.passes.run(module, "optimize"))

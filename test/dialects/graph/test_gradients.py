@@ -160,6 +160,7 @@ ROWS = {
             groups=2,
         ),
         row("conv_depthwise", IMAGE, normal(2, 6), **sliding(1, after=[1])),
+        row("conv_padded", normal(N, M, 4), normal(2, 1, 4, 4), window=[2], filters=2, **sliding(1)),
         row(
             "conv_packed",
             normal(N, M, 4),

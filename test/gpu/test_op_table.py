@@ -41,5 +41,6 @@ TestHalves = again(halves, "op elementwise float64_is_rounded_once sums_accumula
 TestUpdates = again(updates, "math bits bitcast scatters_combine_repeated_and_negative_indices cumulative")
 TestPublicOps = again(
     public,
-    "like_numpy every_dtype layers windows matmul_layouts matmul_out_dtype sizes_from_data dropout_in_training",
+    "like_numpy every_dtype layers windows matmul_layouts matmul_out_dtype sizes_from_data "
+    "dropout_in_training",
 )

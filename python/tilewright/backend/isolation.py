@@ -22,6 +22,10 @@ class TimedOut(Error):
     """The job's process has been killed."""
 
 
+class WorkerSpoiled(Error):
+    """A job raises this if its process is of no use to later ones."""
+
+
 class Isolated:
     """The process starts on demand, and again after a job has killed it. One thread at a time may `call`."""
 
@@ -45,6 +49,8 @@ class Isolated:
             self._stop()
         succeeded, value = pickle.loads(reply)
         if not succeeded:
+            if isinstance(value, WorkerSpoiled):
+                self._stop()
             raise value
         return value  # type: ignore[no-any-return]
 

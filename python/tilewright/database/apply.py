@@ -1,13 +1,14 @@
 """Schedules a module's kernels as a database says."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 from mlir import ir
 
 from tilewright.backend.kernels import text_as
 from tilewright.backend.tracing import count_before_scheduling
-from tilewright.database.records import RecordStore, make_key, ruling, target_key
+from tilewright.database.records import RecordStore, describe_machine, make_key, ruling
 from tilewright.dialects.loop.analysis import kernel_symbols
 from tilewright.dialects.loop.ops import has_blocks
 from tilewright.dialects.module import Module, functions, main_function
@@ -34,12 +35,13 @@ def scheduled(kernel: str, trace: Any) -> Module:
 def apply_database(module: Module, database: RecordStore, target: Target, threads: int) -> Lookups:
     """The module has been through `LOWER_GRAPH`."""
     hits, misses, has_records = [], [], False
+    # The emulator is there to check what a real GPU would run.
+    machines = [replace(target, name="cuda"), target] if target.is_emulated else [target]
     for name in list(unscheduled_kernels(module)):
         kernel = functions(module)[name]
         text = text_as(kernel, "main")
-        if (
-            record := ruling(database.records(make_key(text, kernel_symbols(kernel), target, threads)))
-        ) is None:
+        keys = [make_key(text, kernel_symbols(kernel), each, threads) for each in machines]
+        if (record := next(filter(None, (ruling(database.records(key)) for key in keys)), None)) is None:
             misses.append(name)
             continue
         has_records = True
@@ -55,7 +57,7 @@ def apply_database(module: Module, database: RecordStore, target: Target, thread
             )
             warnings.warn(f"{problem}; tune it again ({error})", stacklevel=3)
     if misses and not has_records:
-        wanted = f"{target_key(target)} and {threads} thread{'s' * (threads != 1)}"
+        wanted = describe_machine(target, threads)
         warnings.warn(f"the tuning database has none of this model's kernels for {wanted}", stacklevel=3)
     return Lookups(tuple(hits), tuple(misses))
 

@@ -81,7 +81,9 @@ def mean_speed(speeds: Sequence[float]) -> float:
 
 def make_key(kernel: str, symbols: Iterable[str], target: Target, threads: int) -> Key:
     text, _ = anonymous(kernel, symbols)
-    return Key(hashlib.sha256(text.encode()).hexdigest()[:32], target_key(target), threads)
+    return Key(
+        hashlib.sha256(text.encode()).hexdigest()[:32], target_key(target), key_threads(target, threads)
+    )
 
 
 def anonymous(kernel: str, symbols: Iterable[str]) -> tuple[str, list[str]]:
@@ -100,8 +102,20 @@ def anonymous(kernel: str, symbols: Iterable[str]) -> tuple[str, list[str]]:
 
 
 def target_key(target: Target) -> str:
-    """The same for "cpu" and for that CPU by name."""
+    """The same for "cpu" and for that CPU by name. GPUs of one chip differ in their multiprocessors."""
+    if (gpu := target.gpu) is not None:
+        return f"{'cuda-emulated' if target.is_emulated else 'cuda'}/{gpu.chip}/{gpu.multiprocessors}"
     return f"{architecture(target.triple)}/{target.cpu}/{8 * target.vector_bytes}"
+
+
+def key_threads(target: Target, threads: int) -> int:
+    """The host's threads make no difference to a GPU's kernels."""
+    return threads if target.gpu is None else 1
+
+
+def describe_machine(target: Target, threads: int) -> str:
+    counted = f" and {threads} thread{'s' * (threads != 1)}"
+    return target_key(target) + counted * (target.gpu is None)
 
 
 def to_json(record: Record) -> dict[str, Any]:

@@ -26,6 +26,7 @@ from tilewright.tuning.search.mutators import (
 from tilewright.tuning.search.strategy import ReplayTrace, SearchStrategy
 from tilewright.tuning.space.around_default import WithDefaultRules
 from tilewright.tuning.space.generators import PostOrderApply, ScheduleFn, ScheduleRule, SpaceGenerator
+from tilewright.tuning.space.gpu import GpuSpace
 from tilewright.tuning.space.marks import ApplyMarks, ParallelizeVectorizeUnroll
 from tilewright.tuning.space.multi_level_tiling import MultiLevelTiling
 from tilewright.tuning.space.rejections import FitRegisters, LimitCodeSize, LimitRecomputation
@@ -46,6 +47,7 @@ __all__ = [
     "EvolutionarySearch",
     "ExpectedGain",
     "FitRegisters",
+    "GpuSpace",
     "Key",
     "LimitCodeSize",
     "LimitRecomputation",

@@ -35,8 +35,8 @@ _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 520, 170, 50, 12, 36
 
 def report_html(result: TuneResult, target: Target) -> str:
     tasks = by_share(result)
-    threads = f"{result.threads} thread{'s' * (result.threads != 1)}"
-    parts = [_HEAD, f"<p>For {_text(result.target)}, with {threads}.</p>"]
+    threads = f", with {result.threads} thread{'s' * (result.threads != 1)}" * (target.gpu is None)
+    parts = [_HEAD, f"<p>For {_text(result.target)}{threads}.</p>"]
     parts += [f"<p>{_text(line)}</p>" for line in summary(result)]
     parts += [_curve(_overall(result), "seconds")]
     parts += ["<table><tr>", *(f"<th>{name}</th>" for name in COLUMNS), "</tr>"]

@@ -26,12 +26,17 @@ from tilewright.tuning.search.evolution import EvolutionarySearch
 from tilewright.tuning.search.strategy import SearchStrategy
 from tilewright.tuning.space.around_default import WithDefaultRules
 from tilewright.tuning.space.generators import PostOrderApply, ScheduleFn, SpaceGenerator
+from tilewright.tuning.space.gpu import GpuSpace
 from tilewright.tuning.tasks import Dims, sample_sizes, tasks_of
 from tilewright.tuning.trials import Bench
 from tilewright.tuning.tuner import Tuner
 
 # The most of the budget that is set aside for checking the winners in the whole model.
 _CHECK_SHARE = 0.3
+_EMULATED = (
+    "these times and gains are the emulator's, and mean nothing for a GPU, which won't use them; "
+    "the candidates were only checked for faults and wrong results"
+)
 
 
 def tune(
@@ -67,12 +72,17 @@ def tune(
     _expect_parts(space=space, strategy=strategy, builder=builder, runner=runner, scheduler=scheduler)
     if ray is None and runner is None and (lacking := machine.missing_features()):
         raise Error(f"can't time code for {machine.name} here: this machine lacks {', '.join(lacking)}")
+    if ray is not None and machine.gpu is not None:
+        raise Error("a Ray cluster only measures CPUs; tune on the machine that has the GPU, without ray")
+    mismatch = hardware_mismatch(machine) if runner is None else None
     with mlir_context():
         lowered = lower(module, machine, weights)
         samples = sample_sizes(lowered, {} if dims is None else dims)
         tasks = [TaskProgress(task) for task in tasks_of(lowered, machine, threads, samples)]
     result, end = TuneResult(tasks, target_key(machine), threads, float(seconds)), start + float(seconds)
-    if ray is None and runner is None and (mismatch := hardware_mismatch(machine)):
+    if machine.is_emulated and runner is None:
+        result.notes.append(_EMULATED)
+    if ray is None and mismatch:
         result.notes.append(f"the times are this machine's, which {mismatch}")
     if guessed := [f"{name} = {size}" for name, size in samples[0].items() if name not in (dims or {})]:
         result.notes.append(
@@ -82,7 +92,7 @@ def tune(
         result.notes.append("there is nothing to tune: the module has no kernel that lacks a schedule")
     check = ModelCheck(lowered, machine, threads, samples)
     # Only times from this machine can be checked on it.
-    check.is_possible &= runner is None and hardware_mismatch(machine) is None
+    check.is_possible &= runner is None and mismatch is None and not machine.is_emulated
     with ExitStack() as stack:
         store = open_database(database, create=True)
         page = None if report is None else _report_path(report, store)
@@ -99,7 +109,7 @@ def tune(
                 redraw()
 
             bench = Bench(machine, builder, runner, store, end, changed)
-            space = space or WithDefaultRules(PostOrderApply())
+            space = space or (WithDefaultRules(PostOrderApply()) if machine.gpu is None else GpuSpace())
             tuner = Tuner(tasks, bench, space, strategy or EvolutionarySearch(), seed)
 
             def reserved() -> float:

@@ -33,7 +33,18 @@ class Arguments:
 
     @property
     def addresses(self) -> list[int]:
-        return [array.ctypes.data for array in self.arrays]
+        return list(map(self.address_of, self.arrays))
+
+    def address_of(self, array: Array) -> int:
+        """Where a kernel finds it."""
+        return int(array.ctypes.data)
+
+    def fill_outputs(self, byte: int) -> None:
+        for array in self.outputs:
+            array.reshape(-1).view(np.uint8).fill(byte)
+
+    def results(self) -> list[Array]:
+        return self.outputs
 
     def rotating(self) -> Iterator[list[int]]:
         """The addresses for one call after another.
@@ -52,7 +63,7 @@ class Arguments:
                 region = _region(array.dtype.name, room)
                 before = sum(sym.evaluate(aligned(weights[n].nbytes), {}) for n in weights if n < k)
                 for turn, addresses in enumerate(turns):
-                    addresses[k] = region.ctypes.data + turn * own + before
+                    addresses[k] = self.address_of(region) + turn * own + before
         return itertools.cycle(turns)
 
 

@@ -17,8 +17,10 @@ def build_candidate(request: BuilderInput) -> BuilderResult:
         symbol = kernel_symbol(main_function(module))
         job = kernel_job("the candidate", main_function(module), symbol, request.target)
     if (stored := cache.load(job.key)) is not None:
-        return BuilderResult(Unit.from_bytes(stored).object_code, symbol)
-    unit = compile_unit(job)
-    if request.trace is None:  # Most other candidates are never seen again.
-        cache.store(job.key, unit.to_bytes())
-    return BuilderResult(unit.object_code, symbol)
+        unit = Unit.from_bytes(stored)
+    else:
+        unit = compile_unit(job)
+        if request.trace is None:  # Most other candidates are never seen again.
+            cache.store(job.key, unit.to_bytes())
+    code = unit.llvm_ir.encode() if request.target.is_emulated else unit.object_code
+    return BuilderResult(code, symbol, launch_plan=unit.launch_plan)

@@ -13,6 +13,7 @@ from tilewright.backend.cache import cache_key
 from tilewright.backend.isolation import Isolated
 from tilewright.errors import Error
 from tilewright.targets import Target, host_target
+from tilewright.targets.cuda_driver import current_ordinal, describe_gpu, this_gpu
 from tilewright.tuning.measure.building import build_candidate
 from tilewright.tuning.measure.local import BUILD_SECONDS, RUN_SECONDS, attempt, checked_timeout
 from tilewright.tuning.measure.protocols import (
@@ -204,6 +205,10 @@ def hardware_mismatch(target: Target) -> str | None:
     """Why times on this machine would not hold for the target. A level of x86-64 is any CPU that has it."""
     if lacking := target.missing_features():
         return f"lacks {', '.join(lacking)}"
+    if target.gpu is not None:
+        if target.is_emulated or target.gpu == this_gpu():
+            return None
+        return f"has a {describe_gpu(current_ordinal())[0]}, and not the GPU that {target.name} stands for"
     here = host_target().cpu
     return (
         None if target.cpu == here or target.cpu.startswith("x86-64") else f"is a {here}, not a {target.cpu}"

@@ -28,11 +28,12 @@ class BuilderInput:
 
 @dataclass(frozen=True)
 class BuilderResult:
-    """An object file that defines `symbol`, or else an error."""
+    """An object file that defines `symbol`, or else an error. For a GPU it is device code, with a plan."""
 
     object_code: bytes = b""
     symbol: str = ""
     error: str | None = None
+    launch_plan: str = ""
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,16 @@ import functools
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-
-import numpy as np
+from contextlib import nullcontext
 
 from tilewright.errors import Error
 from tilewright.runtime import abi
 from tilewright.runtime.call import State
 from tilewright.runtime.jit import link
 from tilewright.runtime.signature import Array
+from tilewright.targets import Target
 from tilewright.tuning.measure.arguments import Arguments, expect_close, share_not_finite
+from tilewright.tuning.measure.on_gpu import GpuArguments, GpuKernel, measuring_on
 from tilewright.tuning.measure.protocols import BuilderResult, RunnerInput, RunnerResult
 from tilewright.tuning.tasks import ArgInfo
 
@@ -22,7 +23,7 @@ _TURN_SECONDS = 0.002
 _HOPELESS = 0.5
 
 
-class _Kernel:
+class _CpuKernel:
     def __init__(self, built: BuilderResult, words: int, threads: int):
         self._library, self._state = link([built.object_code], built.symbol), State(threads)
         self._function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * (words + 1))(self._library.address)
@@ -46,6 +47,17 @@ class _Kernel:
         return min(times)
 
 
+_Kernel = _CpuKernel | GpuKernel
+
+
+def _load(
+    built: BuilderResult, args_info: Sequence[ArgInfo], symbols: int, target: Target, threads: int
+) -> _Kernel:
+    if target.gpu is None:
+        return _CpuKernel(built, len(args_info) + symbols, threads)
+    return GpuKernel(built, args_info, target)
+
+
 class _Sample:
     """The arguments at one sample of the sizes, and what the default makes of them."""
 
@@ -61,10 +73,9 @@ class _Sample:
             expect_close(found, expected)
 
     def _results(self, kernel: _Kernel, filler: int) -> list[Array]:
-        for array in self._arguments.outputs:
-            array.reshape(-1).view(np.uint8).fill(filler)
+        self._arguments.fill_outputs(filler)
         kernel.call(self._arguments.addresses, self._sizes)
-        return self._arguments.outputs
+        return self._arguments.results()
 
     def time(self, candidate: _Kernel, rounds: int) -> tuple[float, float]:
         """The median time, and the median ratio of the default's to it."""
@@ -83,11 +94,13 @@ def run_candidate(request: RunnerInput) -> RunnerResult:
     if lacking := request.target.missing_features():
         raise Error(f"code for {request.target.name} needs {', '.join(lacking)}, which this machine lacks")
     sizes = tuple(tuple(sorted(sample.items())) for sample in request.sizes)
-    samples = _samples(request.default, request.args_info, sizes, request.threads, request.weight_bytes)
-    candidate = _Kernel(request.candidate, len(request.args_info) + len(sizes[0]), request.threads)
-    for sample in samples:
-        sample.check(candidate)
-    seconds, speeds = zip(*(sample.time(candidate, request.rounds) for sample in samples), strict=True)
+    args_info, target, threads = request.args_info, request.target, request.threads
+    with nullcontext() if target.gpu is None else measuring_on(target):
+        samples = _samples(request.default, args_info, sizes, target, threads, request.weight_bytes)
+        candidate = _load(request.candidate, args_info, len(sizes[0]), target, threads)
+        for sample in samples:
+            sample.check(candidate)
+        seconds, speeds = zip(*(sample.time(candidate, request.rounds) for sample in samples), strict=True)
     return RunnerResult(seconds, speeds)
 
 
@@ -96,16 +109,18 @@ def _samples(
     built: BuilderResult,
     args_info: tuple[ArgInfo, ...],
     sizes: tuple[tuple[tuple[str, int], ...], ...],
+    target: Target,
     threads: int,
     weight_bytes: int,
 ) -> list[_Sample]:
     """Candidates come in batches of one task."""
-    default = _Kernel(built, len(args_info) + len(sizes[0]), threads)
+    default = _load(built, args_info, len(sizes[0]), target, threads)
+    make_arguments = Arguments if target.gpu is None else functools.partial(GpuArguments, target)
 
     def sample(point: tuple[tuple[str, int], ...]) -> _Sample:
         """Results that are all NaN would match anything."""
         for positive, most in (False, 0.1), (True, 0.9):
-            arguments = Arguments(args_info, dict(point), weight_bytes, positive)
+            arguments = make_arguments(args_info, dict(point), weight_bytes, positive)
             if (found := _Sample(default, arguments, [size for _, size in point])).share_not_finite <= most:
                 return found
         raise Error("its results on random inputs are not finite, so no candidate could be checked")

@@ -14,6 +14,7 @@ from tilewright.tuning.context import MeasureCandidate, TuneContext
 from tilewright.tuning.measure.protocols import RunnerResult
 from tilewright.tuning.search.features import features
 from tilewright.tuning.search.first_guess import guessed_time
+from tilewright.tuning.search.gpu_features import gpu_features, guessed_gpu_time
 from tilewright.tuning.space.estimates import Estimates
 
 _PARAMETERS = {
@@ -99,8 +100,11 @@ class XGBModel:
     def _describe(self, candidate: MeasureCandidate, context: TuneContext) -> _Description:
         if candidate.sch not in self._descriptions:
             estimates = Estimates(candidate.sch, context)
-            guess = -math.log(guessed_time(estimates, context))
-            self._descriptions[candidate.sch] = _Description(features(estimates, context), guess)
+            if (gpu := context.target.gpu) is None:
+                figures, guess = features(estimates, context), guessed_time(estimates, context)
+            else:
+                figures, guess = gpu_features(estimates, gpu), guessed_gpu_time(estimates, gpu)
+            self._descriptions[candidate.sch] = _Description(figures, -math.log(guess))
         return self._descriptions[candidate.sch]
 
     def _fit(self) -> Any:

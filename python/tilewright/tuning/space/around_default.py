@@ -29,7 +29,7 @@ class WithDefaultRules:
             is_prefetch = inst.kind.name == "Annotate" and inst.attrs == [PREFETCH]
             if inst.kind.name == "Split" or is_prefetch:
                 target, *numbers = inst.inputs
-                inst = replace(inst, inputs=[target, *(_sampled(trace, number) for number in numbers)])
+                inst = replace(inst, inputs=[target, *(_nearby(trace, number) for number in numbers)])
             trace.append(inst, default.trace.get_decision(inst))
         spaces = self._others.generate_design_space(context)
         if not trace.decisions:
@@ -38,10 +38,16 @@ class WithDefaultRules:
         return [sch, *spaces]
 
 
-def _sampled(trace: Trace, number: Any) -> Any:
+def _nearby(trace: Trace, number: Any) -> Any:
     if type(number) is not int or number < 2:
         return number
-    near = _neighbors(number)
+    return sampled(trace, number, _neighbors(number))
+
+
+def sampled(trace: Trace, number: int, near: Sequence[int]) -> Any:
+    """Add a step that picks one of `near`, and has picked `number`."""
+    if len(near) < 2:
+        return number
     probs = [_UNCHANGED if each == number else (1 - _UNCHANGED) / (len(near) - 1) for each in near]
     step = Instruction(InstructionKind.get("SampleCategorical"), [], [list(near), probs], [ExprRV()])
     trace.append(step, near.index(number))

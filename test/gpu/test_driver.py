@@ -16,13 +16,18 @@ from support.deployed import rows
 from support.gpu_programs import assert_all_close
 from support.mock_driver import ILLEGAL_ADDRESS, MockDriver, has_real_driver
 from support.programs import module_of
+from tilewright import tuning
 from tilewright.backend.gpu_build import GpuBuild
+from tilewright.backend.isolation import WorkerSpoiled
 from tilewright.cli.main import main
 from tilewright.graph import Tensor
 from tilewright.runtime.gpu import arrays, cublas, libraries
 from tilewright.runtime.gpu.driver import cuda_device
 from tilewright.runtime.gpu.timing import watching
 from tilewright.targets import cuda_driver, parse_target
+from tilewright.tuning.measure.building import build_candidate
+from tilewright.tuning.measure.on_gpu import GpuArguments
+from tilewright.tuning.measure.running import run_candidate
 
 pytest.importorskip("cuda.bindings")
 pytestmark = pytest.mark.skipif(
@@ -336,6 +341,28 @@ def test_launches_are_timed_by_events(lookup):
         lookup(rows(3), IDS)
     assert [launch.seconds for launch in watch.launches] == pytest.approx([1e-4] * len(watch.launches))
     assert ("check_indices", (1, 1, 1), (256, 1, 1)) in [(x.name, x.grid, x.block) for x in watch.launches]
+
+
+def test_the_tuner_times_by_events_and_leaves_a_process_that_has_faulted(driver):
+    target = parse_target("cuda:sm_90")
+    (task,) = tuning.extract_tasks(programs.scale(), target)
+    real, emulated = (
+        build_candidate(tuning.BuilderInput(task.text, None, dataclasses.replace(target, name=name)))
+        for name in (target.name, "cuda-emulated")
+    )
+    driver.sources[real.object_code.decode()] = emulated.object_code.decode()
+    request = tuning.RunnerInput(real, real, task.args_info, task.sizes, target, 1)
+    result = run_candidate(request)
+    assert (result.seconds, result.speeds) == (pytest.approx((1e-4,)), pytest.approx((1,)))
+    assert driver.calls["cuGraphLaunch"] > 0
+
+    def refuse(_):
+        driver.failing["cuStreamSynchronize"] = ILLEGAL_ADDRESS
+        raise tw.Error("an illegal address")
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(WorkerSpoiled, match="an illegal address"):
+        patch.setattr(GpuArguments, "results", refuse)
+        run_candidate(request)
 
 
 def test_profile(tmp_path, capsys, monkeypatch):

@@ -24,7 +24,7 @@ def path_of(name, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize("name", ["minilm", "resnet50", "distilgpt2"])
 def test_ptxas_takes_every_kernel_with_no_spills(name, dtype, chip):
-    kernels = tw.compile(tw.from_onnx(path_of(name, dtype)), f"cuda:{chip}").device_code.kernels
+    kernels = tw.compile(tw.from_onnx(path_of(name, dtype)), f"cuda:{chip}")._image.device.kernels
     assert all(f".target {chip}" in kernel.text for kernel in kernels)
     assert any("mma.sync" in kernel.text for kernel in kernels) == (dtype == "float16")
     usages = [(kernel.name, usage) for kernel in kernels for usage in assemble(kernel.text).values()]
@@ -33,7 +33,7 @@ def test_ptxas_takes_every_kernel_with_no_spills(name, dtype, chip):
 
 
 # Both are compared with the float32 model.
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-3), ("float16", 3e-2)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-3), ("float16", 2e-2)])
 def test_minilm_matches_onnx_runtime(dtype, tolerance):
     feeds = sentences(1, 8)
     minilm = tw.compile(tw.from_onnx(path_of("minilm", dtype)), "cuda-emulated")

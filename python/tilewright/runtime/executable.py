@@ -20,10 +20,20 @@ from tilewright.runtime.services import Library
 from tilewright.runtime.signature import Shapes, Signature, as_array
 from tilewright.runtime.thread_pool import checked_threads
 from tilewright.runtime.written import Span, as_written_array, expect_apart, span_of
+from tilewright.tensor_type import TensorType
 from tilewright.value_types import ValueType, holds_function
 
 # A call through ctypes releases the GIL.
 _ENTRY_TYPE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)
+
+
+class DirectInput(NamedTuple):
+    """One that is passed as bare memory. `what` names it in errors."""
+
+    position: int
+    dtype: np.dtype[Any]
+    what: str
+    tensor: TensorType
 
 
 class Plan(NamedTuple):
@@ -77,7 +87,7 @@ class Executable:
         self._library = None if self._missing_features else link(image.objects, abi.ENTRY)
         self._entry = _ENTRY_TYPE(self._library.address if self._library else 0)
         self._direct_inputs = [
-            (k, np.dtype(tensor.dtype), f'input "{name}"', tensor)
+            DirectInput(k, np.dtype(tensor.dtype), f'input "{name}"', tensor)
             for k, (name, tensor) in image.signature.direct_inputs.items()
         ]
         crossing = [value for _, value in (*image.signature.inputs, *image.signature.outputs)]

@@ -11,15 +11,15 @@ from tilewright.errors import Error
 from tilewright.runtime import cblas
 from tilewright.runtime.callbacks import remember_exception
 from tilewright.runtime.gpu import cublas
+from tilewright.runtime.memory import bytes_at
 from tilewright.runtime.signature import Array, as_array
-from tilewright.tensor_type import MAX_BYTES, TensorType
+from tilewright.tensor_type import TensorType
 
 Function: TypeAlias = Callable[..., Any] | int
 
 _EXTERN_TYPE = ctypes.CFUNCTYPE(
     ctypes.c_int32, ctypes.POINTER(ctypes.c_void_p), ctypes.POINTER(ctypes.c_int64)
 )
-_bytes_at = (ctypes.c_char * MAX_BYTES).from_address
 _registry: dict[str, Any] = {}
 
 
@@ -110,4 +110,4 @@ class ExternCall:
 
 def view(address: int | None, shape: Sequence[int], dtype: str) -> Array:
     """An array on memory that something else keeps alive."""
-    return np.ndarray(shape, dtype, _bytes_at(address) if address else None)  # type: ignore[arg-type]
+    return np.ndarray(shape, dtype, bytes_at(address) if address else None)  # type: ignore[arg-type]

@@ -28,7 +28,10 @@ def backend(
     mode: str | None = None,
 ) -> Callable[..., Any]:
     """`options` may have `converters`, `freeze`, and what `tw.compile` takes by name."""
-    given = {"threads": min(torch.get_num_threads(), available_cpus(), MAX_THREADS), **(options or {})}
+    given: dict[str, Any] = {"threads": min(torch.get_num_threads(), available_cpus(), MAX_THREADS)}
+    if any(getattr(each, "is_cuda", False) for each in example_inputs):
+        given["target"] = "cuda"
+    given |= options or {}
     for name in given.keys() - _OPTIONS:
         raise Error(f'torch.compile: there is no option "{name}"; the options are {", ".join(_OPTIONS)}')
     if mode not in (None, "default"):

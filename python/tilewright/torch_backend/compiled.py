@@ -40,7 +40,7 @@ class CompiledGraph:
     ):
         self._graph, self._results, self._options = graph, results, options
         self._placeholders = graph.graph.find_nodes(op="placeholder")
-        self._weights = [k for k in weights if _is_static(example_of(self._placeholders[k]))]
+        self._weights = [k for k in weights if _can_freeze(example_of(self._placeholders[k]))]
         self._variants: dict[tuple[int, ...], _Variant] = {}
         self._changed_before: set[int] = set()
         self._frozen_sets = 0
@@ -120,8 +120,13 @@ class _Variant:
         return [read(array) for read, array in zip(self._readers, arrays, strict=True)]
 
 
-def _is_static(example: Any) -> bool:
-    return isinstance(example, torch.Tensor) and all(isinstance(size, int) for size in example.shape)
+def _can_freeze(example: Any) -> bool:
+    """A weight on a GPU stays an input, since to see whether it has changed would take a wait."""
+    return (
+        isinstance(example, torch.Tensor)
+        and example.is_cpu
+        and all(isinstance(size, int) for size in example.shape)
+    )
 
 
 def _unless_sorted(order: list[int]) -> list[int] | None:
@@ -133,4 +138,10 @@ def _reader(example: Any, interface: Interface) -> Callable[[Any], Any]:
     if not isinstance(example, torch.Tensor):
         return lambda array: array.item()
     order = _unless_sorted(inverse(interface.order(example)))
-    return as_tensor if order is None else lambda array: as_tensor(array).permute(order)
+    device = example.device
+
+    def read(result: Any) -> torch.Tensor:
+        tensor = (result if isinstance(result, torch.Tensor) else as_tensor(result)).to(device)
+        return tensor if order is None else tensor.permute(order)
+
+    return read

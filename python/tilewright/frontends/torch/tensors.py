@@ -18,7 +18,8 @@ def dtype_of(dtype: torch.dtype) -> str:
 def expect_plain(tensor: torch.Tensor) -> None:
     layout = "nested" if tensor.is_nested else str(tensor.layout).removeprefix("torch.")
     expect(layout == "strided", f"{layout} tensors are not supported: make them dense")
-    expect(tensor.is_cpu, f'a tensor is on the device "{tensor.device}": move it to the CPU')
+    problem = f'a tensor is on the device "{tensor.device}": move it to the CPU or a GPU'
+    expect(tensor.is_cpu or tensor.is_cuda, problem)
 
 
 def as_array(tensor: torch.Tensor) -> Array:
@@ -36,7 +37,7 @@ def as_tensor(array: Array) -> torch.Tensor:
 def snapshot(tensor: torch.Tensor) -> Array:
     """A copy, which training can't change under the module that holds it."""
     expect_plain(tensor)
-    return np.array(as_array(tensor), order="C")
+    return np.array(as_array(tensor.cpu()), order="C")
 
 
 def memory_order(example: torch.Tensor) -> list[int]:

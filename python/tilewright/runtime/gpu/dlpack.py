@@ -1,18 +1,21 @@
 """DLPack capsules of device memory, which numpy can neither open nor make."""
 
 import ctypes
+import functools
 import math
+import struct
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilewright.runtime.dlpack import tensor_in
-from tilewright.runtime.memory import words_at
+from tilewright.runtime.memory import bytes_at, words_at
 from tilewright.symbolic import format_shape
 
 CPU, CUDA, MANAGED = 1, 2, 13
 # The words of a DLTensor. ELEMENT has the rank in its low half, and then a type's code, bits and lanes.
 _DATA, _PLACE, _ELEMENT, _SHAPE, _STRIDES, _OFFSET = range(6)
+_TENSOR = struct.Struct("6q")
 _WIDTHS = (8, 16, 32, 64)
 _FLOAT8S = ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
 _TYPES = {
@@ -39,15 +42,22 @@ class Contents(NamedTuple):
 
 def read_capsule(capsule: Any) -> Contents:
     """The capsule is not used up, so the memory stays valid while it lives."""
-    data, place, element, sizes, strides, offset = words_at(tensor_in(capsule))[:6]
-    rank = element & 0xFFFF_FFFF
-    shape = tuple(words_at(sizes)[:rank]) if rank else ()
-    is_dense, step = True, 1
-    if strides and 0 not in shape:
-        for size, stride in zip(shape[::-1], words_at(strides)[:rank][::-1], strict=True):
-            is_dense &= size == 1 or stride == step
-            step *= size
-    return Contents(data + offset, place >> 32, shape, _NAMES.get(element >> 32, "another type"), is_dense)
+    data, place, element, sizes, strides, offset = _TENSOR.unpack_from(bytes_at(tensor_in(capsule)))
+    length = 8 * (element & 0xFFFF_FFFF)
+    shape, dtype, is_dense = _layout(
+        element >> 32, bytes_at(sizes)[:length], bytes_at(strides)[: length if strides else 0]
+    )
+    return Contents(data + offset, place >> 32, shape, dtype, is_dense)
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(code: int, sizes: bytes, strides: bytes) -> tuple[tuple[int, ...], str, bool]:
+    """No strides mean that it is dense."""
+    shape, steps = tuple(memoryview(sizes).cast("q")), memoryview(strides).cast("q")
+    is_dense = all(
+        shape[axis] == 1 or step == math.prod(shape[axis + 1 :]) for axis, step in enumerate(steps)
+    )
+    return shape, _NAMES.get(code, "another type"), is_dense
 
 
 class _Anchor(ctypes.c_int64):

@@ -12,16 +12,15 @@ from tilewright.runtime.executable import Executable, Plan
 from tilewright.runtime.externs import ExternCall, Function
 from tilewright.runtime.gpu import arrays, services
 from tilewright.runtime.gpu.arrays import DeviceArray
-from tilewright.runtime.gpu.device import DEFAULT_STREAM, Device
+from tilewright.runtime.gpu.device import Device
 from tilewright.runtime.gpu.driver import cuda_device
-from tilewright.runtime.gpu.libraries import OTHER, Library, borrow, first_on_device, library_of
+from tilewright.runtime.gpu.libraries import first_on_device
 from tilewright.runtime.gpu.objects import DeviceProgram
+from tilewright.runtime.gpu.passage import Passage
 from tilewright.runtime.gpu.replay import Replay
 from tilewright.runtime.gpu.timing import current_watch
-from tilewright.runtime.gpu.workspace import Resident, Workspace, Workspaces
-from tilewright.runtime.memory import Array, address_of, allocate
-from tilewright.runtime.signature import as_array
-from tilewright.runtime.written import Span, as_written_array, expect_apart, span_of
+from tilewright.runtime.gpu.workspace import Resident, State, Workspace, Workspaces
+from tilewright.runtime.memory import Array
 
 
 class GpuExecutable(Executable):
@@ -55,21 +54,25 @@ class GpuExecutable(Executable):
         library, ordinal = first_on_device(given)
         device = self.device(ordinal)
         with device.current():
-            stream = DEFAULT_STREAM if library is None else library.stream(device.place[1])
-            inputs, must_wait = self._inputs(given, library, device, stream)
-            plan = self._plan(tuple([each.shape for each in inputs.values()]))
+            passage = Passage(self._signature, device, library)
+            passage.read_inputs(given, self._direct_inputs)
+            passage.must_wait |= not self._code.is_replayable
+            plan = self._plan(tuple([each.shape for each in passage.inputs.values()]))
+            if self._signature.written:
+                passage.expect_apart(self._direct_inputs, [])
             workspaces = self._workspaces.get(device) or self._load(device)
-            if device.is_capturing(stream):
-                return self._join_capture(workspaces, stream, inputs, plan, library, must_wait)
-            workspace = workspaces.take(stream)
-            try:
-                results = self._run(workspace, given, inputs, plan, library, must_wait)
-            except Error:
-                workspaces.put_back(workspace)
-                raise
-            if not self._shares_closures:
-                workspaces.put_back(workspace)
-        return results[0] if len(results) == 1 else tuple(results)
+            if device.is_capturing(passage.stream):
+                self._join_capture(workspaces, passage, plan)
+            else:
+                workspace = workspaces.take(passage.stream)
+                try:
+                    self._run(workspace, given, passage, plan)
+                except Error:
+                    workspaces.put_back(workspace)
+                    raise
+                if not self._shares_closures:
+                    workspaces.put_back(workspace)
+        return passage.results[0] if len(passage.results) == 1 else tuple(passage.results)
 
     def _load(self, device: Device) -> Workspaces:
         with self._loading:
@@ -79,102 +82,18 @@ class GpuExecutable(Executable):
                 self._workspaces[device] = Workspaces(resident, count)
         return self._workspaces[device]
 
-    def _inputs(
-        self, given: Sequence[Any], library: Library | None, device: Device, stream: int
-    ) -> tuple[dict[int, Any], bool]:
-        """Those passed as bare memory, on the host or the device, and whether the call must wait to end."""
-        inputs: dict[int, Any] = {}
-        must_wait = library is None or not self._code.is_replayable
-        for k, dtype, what, tensor in self._direct_inputs:
-            is_written = k in self._signature.written
-            if library is None or (owner := library_of(given[k])) is None:
-                inputs[k] = (as_written_array if is_written else as_array)(what, given[k], tensor)
-                must_wait |= is_written
-            else:
-                inputs[k] = borrow(what, given[k], owner, dtype, device, stream, is_written)
-                # Another library doesn't know our stream, and could reuse the memory while we read it.
-                must_wait |= owner is not library or owner is OTHER
-        if self._signature.written:
-            self._expect_apart_on_device(inputs, [])
-        return inputs, must_wait
-
-    def _expect_apart_on_device(self, inputs: Mapping[int, Any], in_objects: list[Span]) -> None:
-        """Addresses are unique across the host and the devices."""
-        read = {
-            k: (what, x.address, x.nbytes) if type(x := inputs[k]) is DeviceArray else span_of(what, x)
-            for k, _, what, _ in self._direct_inputs
-        }
-        written = [read.pop(k) for k in self._signature.written]
-        expect_apart(written, [*read.values(), *in_objects])
-
-    def _run(
-        self,
-        workspace: Workspace,
-        given: Sequence[Any],
-        inputs: Mapping[int, Any],
-        plan: Plan,
-        library: Library | None,
-        must_wait: bool,
-    ) -> list[Any]:
-        stream = workspace.stream
-        buffers, results, copies = self._buffers(workspace, inputs, plan, library, must_wait)
-        call = None
-        if self._code.is_replayable:
-            self._replay(workspace, buffers, plan)
-        else:
-            call = Call(DeviceProgram(workspace, library, stream), self._shares_closures)
-            buffers = self._run_program(call, given, inputs, buffers, plan)
-        for move, target, position, size in copies:
-            move(target, buffers[position], size, stream)
-        if must_wait:
+    def _run(self, workspace: Workspace, given: Sequence[Any], passage: Passage, plan: Plan) -> None:
+        # A closure may go on reading these after the caller has changed them.
+        passage.place(plan, workspace.rooms, copies_all=self._shares_closures)
+        if not self._code.is_replayable:
+            self._run_program(workspace, given, passage, plan)
+            return
+        self._replay(workspace, passage.buffers, plan)
+        passage.copy_back()
+        if passage.must_wait:
             workspace.finish()
         elif self._code.can_fail:
             workspace.wait_for_checks()
-        for k, (_, value_type) in enumerate(self._signature.outputs if call is not None else ()):
-            if call is not None and results[k] is None:
-                results[k] = call.read(buffers[len(given) + k], value_type)
-        return results
-
-    def _buffers(
-        self,
-        workspace: Workspace,
-        inputs: Mapping[int, Any],
-        plan: Plan,
-        library: Library | None,
-        waits: bool,
-    ) -> tuple[list[int], list[Any], list[tuple[Any, int, int, int]]]:
-        """The addresses, the results, and the copies to make afterwards from some of the addresses."""
-        device, stream, rooms = workspace.device, workspace.stream, workspace.rooms
-        buffers, copies = [0] * len(rooms), []
-        for k, array in inputs.items():
-            is_on_device = type(array) is DeviceArray
-            # A closure may go on reading an input after the caller has changed it.
-            if is_on_device and not self._shares_closures:
-                buffers[k] = array.address
-                continue
-            if not (is_on_device or waits):
-                array = array.copy()  # It could be page-locked, and then be read after we return.
-            address, buffers[k] = (
-                array.address if is_on_device else address_of(array),
-                rooms[k].at_least(array.nbytes),
-            )
-            (device.copy if is_on_device else device.upload)(buffers[k], address, array.nbytes, stream)
-            if k in self._signature.written:
-                copies.append((device.copy if is_on_device else device.download, address, k, array.nbytes))
-        results: list[Any] = [None] * len(self._signature.outputs)
-        for k, shape, dtype in plan.outputs:
-            position = len(self._signature.inputs) + k
-            if library is None:
-                array = results[k] = allocate(shape, dtype)
-                buffers[position] = rooms[position].at_least(array.nbytes)
-                copies.append((device.download, address_of(array), position, array.nbytes))
-                continue
-            results[k], buffers[position] = library.empty(device, shape, dtype)
-            if self._shares_closures:
-                copies.append((device.copy, buffers[position], position, results[k].nbytes))
-                buffers[position] = rooms[position].at_least(results[k].nbytes)
-        buffers[-1] = rooms[-1].at_least(plan.arena_bytes)
-        return buffers, results, copies
 
     def _replay(self, workspace: Workspace, buffers: list[int], plan: Plan) -> None:
         """A call is captured when its sizes come for the second time."""
@@ -195,40 +114,37 @@ class GpuExecutable(Executable):
     def _launch(self, workspace: Workspace, buffers: list[int], plan: Plan, stream: int) -> None:
         call = Call(DeviceProgram(workspace, None, stream), False) if self._image.uses_heap else None
         state = workspace.new_state(stream) if call is None else call.state
-        self._entry((ctypes.c_int64 * len(buffers))(*buffers), state[abi.CONSTANTS], plan.sizes, state)
-        if state[abi.FAILURE]:
-            workspace.raise_failure(state)
+        self._enter(buffers, plan, state)
 
-    def _run_program(
-        self, call: Call, given: Sequence[Any], inputs: Mapping[int, Any], buffers: list[int], plan: Plan
-    ) -> list[int]:
-        for k, (name, value_type) in enumerate(self._signature.inputs):
-            if k not in inputs:
-                buffers[k] = call.write(f'input "{name}"', given[k], value_type)
-        if self._signature.written:
-            self._expect_apart_on_device(inputs, call.spans)
+    def _enter(self, buffers: list[int], plan: Plan, state: State) -> Any:
+        """Return the buffers, with the results that are objects."""
         words = (ctypes.c_int64 * len(buffers))(*buffers)
-        self._entry(words, call.state[abi.CONSTANTS], plan.sizes, call.state)
-        if call.state[abi.FAILURE]:
-            call.state.workspace.raise_failure(call.state)
-        return list(words)
+        self._entry(words, state[abi.CONSTANTS], plan.sizes, state)
+        if state[abi.FAILURE]:
+            state.workspace.raise_failure(state)
+        return words
 
-    def _join_capture(
-        self,
-        workspaces: Workspaces,
-        stream: int,
-        inputs: Mapping[int, Any],
-        plan: Plan,
-        library: Library | None,
-        must_wait: bool,
-    ) -> Any:
+    def _run_program(self, workspace: Workspace, given: Sequence[Any], passage: Passage, plan: Plan) -> None:
+        call = Call(DeviceProgram(workspace, passage.library, passage.stream), self._shares_closures)
+        for k, (name, value_type) in enumerate(self._signature.inputs):
+            if k not in passage.inputs:
+                passage.buffers[k] = call.write(f'input "{name}"', given[k], value_type)
+        if self._signature.written and call.spans:
+            passage.expect_apart(self._direct_inputs, call.spans)
+        buffers = self._enter(passage.buffers, plan, call.state)
+        passage.copy_back()
+        workspace.finish()
+        for k, (_, value_type) in enumerate(self._signature.outputs):
+            if passage.results[k] is None:
+                passage.results[k] = call.read(buffers[len(given) + k], value_type)
+
+    def _join_capture(self, workspaces: Workspaces, passage: Passage, plan: Plan) -> None:
         """The caller is capturing a graph of its own. No host will be there to hear of a bad index."""
-        if must_wait or any(type(each) is not DeviceArray for each in inputs.values()):
+        if passage.must_wait or passage.has_host_inputs:
             raise Error(
                 "this call can't be captured in a CUDA graph: its inputs must be one library's tensors on "
                 "the GPU, and the model must have no control flow and no sizes that depend on data"
             )
-        workspace = workspaces.take_for_good(stream, bytes(plan.sizes))
-        buffers, results, _ = self._buffers(workspace, inputs, plan, library, False)
-        self._launch(workspace, buffers, plan, stream)
-        return results[0] if len(results) == 1 else tuple(results)
+        workspace = workspaces.take_for_good(passage.stream, bytes(plan.sizes))
+        passage.place(plan, workspace.rooms, copies_all=False)
+        self._launch(workspace, passage.buffers, plan, passage.stream)

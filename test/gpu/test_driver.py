@@ -2,17 +2,19 @@
 
 import dataclasses
 import gc
+import json
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tilewright as tw
 from support import gpu_programs as programs
-from support.deployed import rows
+from support.deployed import check_every_kind, halve, rows
 from support.gpu_programs import assert_all_close
 from support.mock_driver import ILLEGAL_ADDRESS, MockDriver, has_real_driver
 from support.programs import module_of
@@ -24,6 +26,7 @@ from tilewright.graph import Tensor
 from tilewright.runtime.gpu import arrays, cublas, libraries
 from tilewright.runtime.gpu.driver import cuda_device
 from tilewright.runtime.gpu.timing import watching
+from tilewright.runtime.processor import this_architecture
 from tilewright.targets import cuda_driver, parse_target
 from tilewright.tuning.measure.building import build_candidate
 from tilewright.tuning.measure.on_gpu import GpuArguments
@@ -33,6 +36,7 @@ pytest.importorskip("cuda.bindings")
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not shutil.which("cc") or has_real_driver(), reason="it stands in for libcuda"
 )
+FIXTURES = Path(__file__).parents[1] / "runtime/fixtures"
 IDS = np.array([2, -1, 0])
 EXPECTED = programs.lookup_results(rows(3), IDS)
 
@@ -263,6 +267,43 @@ def test_a_step_updates_its_weights_on_the_device():
         exe(w, log, x, np.array([0, 5], "int32"))
     _, once, written = programs.step_results()
     assert_all_close([w, log], [1 + 3 * (once - 1), written])
+
+
+@pytest.mark.skipif(this_architecture() != "x86_64", reason="the files' host code is for x86-64")
+def test_version_2_opens_for_ever(driver):
+    real, emulated = (
+        tw.load(FIXTURES / f"v2-{name}.tw", externs={"halve": halve}) for name in ("sm_80", "emulated")
+    )
+    driver.sources |= {
+        a.text: b.text for a, b in zip(real._code.kernels, emulated._code.kernels, strict=True)
+    }
+    for exe in real, emulated:
+        check_every_kind(exe, counts=(3,))
+        with pytest.raises(tw.Error, match=r"every_kind.mlir:\d+:\d+: index 3 is out of range"):
+            exe(rows(3), [3], [], halve, np.zeros(1, "int64"))
+
+
+def test_a_saved_file_needs_only_numpy_llvmlite_and_cuda_bindings(driver, lookup, tmp_path):
+    lookup.save(tmp_path / "m.tw")
+    (tmp_path / "sources.json").write_text(json.dumps(driver.sources))
+    script = f"""
+import sys, types
+allowed = {{*sys.stdlib_module_names, "tilewright", "numpy", "llvmlite", "cuda", "support"}}
+def find_spec(name, *_):
+    if name.partition(".")[0] not in allowed and not name.startswith("_sysconfigdata"):
+        raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, types.SimpleNamespace(find_spec=find_spec))
+sys.path.append({str(Path(__file__).parents[1])!r})
+import json, numpy, tilewright
+from support.mock_driver import MockDriver
+driver = MockDriver(".")
+driver.sources = json.load(open("sources.json"))
+exe = tilewright.load("m.tw")
+x, ids = numpy.array({rows(3).tolist()}, "float32"), {IDS.tolist()}
+print([exe(x, ids)[1].tolist() for _ in range(3)][-1], driver.calls["cuGraphLaunch"], driver.broken)
+"""
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert output == f"{EXPECTED[1].tolist()} 2 []\n"
 
 
 def test_every_status_is_checked(driver, tmp_path):

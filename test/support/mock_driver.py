@@ -89,7 +89,7 @@ class MockDriver:
         self._emulator, self.sources, self._handles = Emulator(), {}, itertools.count(0x1000, 0x10)
         self._captures, self._thread, self._lock = {}, threading.local(), threading.RLock()
         self._texts, self._functions = [], {}
-        path = Path(folder, "libcuda.so.1")
+        path = Path(folder, "libcuda.so.1").resolve()
         command = ["cc", "-shared", "-fPIC", "-xc", "-", "-Wl,-soname,libcuda.so.1", "-o", path]
         subprocess.run(command, input=_SHIM.encode(), check=True)
         self._find = ctypes.CFUNCTYPE(Word, Text)(lambda name: self._address(name.decode()))

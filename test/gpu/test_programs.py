@@ -97,6 +97,15 @@ def test_a_closure_outlives_its_call():
     assert (first(x).tolist(), second(x).tolist(), numbers) == ([4] * 3, [31] * 3, [2, 3])
 
 
+def test_torch_compile_takes_the_target():
+    torch = pytest.importorskip("torch")
+    from tilewright.torch_backend import backend
+
+    x = torch.from_numpy(rows(3))
+    compiled = torch.compile(lambda x: x * 2 + 1, backend=backend, options={"target": "cuda-emulated"})
+    assert torch.equal(compiled(x), x * 2 + 1)
+
+
 def test_sources(lookup):
     assert all(".entry" in text and ".target sm_80" in text for text in lookup.source("ptx"))
     assert ["ptx_kernel" in text for text in lookup.source("llvm")] == [True] * len(lookup.source("ptx"))

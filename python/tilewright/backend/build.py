@@ -55,7 +55,8 @@ def build(module: Module, target: Target, threads: int | None) -> Executable:
             units.append(mark_unit(target))
             table.append(tracer.log)
     jobs, names = _kernel_jobs(module, target)
-    if (gpu := target.gpu and GpuBuild(module, names, target)) is not None:
+    gpu = None if target.gpu is None else GpuBuild(module, names, target)
+    if gpu is not None:
         jobs = {symbol: gpu.guarded(symbol, job) for symbol, job in jobs.items()}
     run_in_place(module, ["emit-host"], target)
     attributes = module.mlir.operation.attributes

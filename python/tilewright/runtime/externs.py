@@ -110,4 +110,4 @@ class ExternCall:
 
 def view(address: int | None, shape: Sequence[int], dtype: str) -> Array:
     """An array on memory that something else keeps alive."""
-    return np.ndarray(shape, dtype, bytes_at(address) if address else None)  # type: ignore[arg-type]
+    return np.ndarray(shape, dtype, bytes_at(address) if address else None)

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ from tilewright.tensor_type import MAX_BYTES
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 # The words or the bytes at an address, however many there are.
-bytes_at = (ctypes.c_char * MAX_BYTES).from_address
+bytes_at: Callable[[int], Any] = (ctypes.c_char * MAX_BYTES).from_address
 words_at = (ctypes.c_int64 * 2**32).from_address
 _word_at = ctypes.c_size_t.from_address
 # In numpy's binary interface, the pointer to the data is the first field after Python's own.

@@ -46,7 +46,7 @@ def call_for_all(name: str, *arguments: Any) -> list[Any]:
     status, *results = getattr(driver(), name)(*arguments)
     if status:
         raise _failure(name, status)
-    return results
+    return list(results)
 
 
 def _failure(name: str, status: int) -> Error:

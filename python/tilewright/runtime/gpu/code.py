@@ -58,7 +58,9 @@ class DeviceCode:
             DeviceKernel(symbol, name, text, LaunchPlan.from_json(plan), _sizes(inputs), _sizes(outputs))
             for symbol, name, text, plan, inputs, outputs in fields["kernels"]
         )
-        return cls(**fields | {"kernels": kernels})
+        return cls(
+            fields["chip"], fields["is_emulated"], kernels, fields["can_fail"], fields["is_replayable"]
+        )
 
 
 def _sizes(texts: list[str]) -> Shape:

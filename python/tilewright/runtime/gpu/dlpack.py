@@ -70,7 +70,7 @@ def make_capsule(
     """numpy makes one of a stand-in that holds on to the owner, and so takes care of deleting it."""
     if dtype not in _CODES:
         raise BufferError(f"DLPack can't pass a tensor of {dtype} and shape {format_shape(shape)}")
-    anchor = _Anchor()
+    anchor: Any = _Anchor()
     anchor.owner = owner
     capsule = np.ndarray(shape, np.uint8, anchor, strides=(0,) * len(shape)).__dlpack__(**options)
     words = words_at(tensor_in(capsule))

@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 from tilewright import symbolic as sym
 from tilewright.launch_plan import Launch
@@ -105,7 +106,7 @@ class _Passed:
 def _with_bounds(kernel: DeviceKernel, words: Sequence[int]) -> list[Buffer | int]:
     values = words[kernel.buffer_count + 1 : -1]
     sizes = dict(zip(kernel.plan.symbols, values, strict=True))
-    buffers = [
+    buffers: list[tuple[sym.Dim, str, Any]] = [
         *((size, f"input {k}", "read") for k, size in enumerate(kernel.input_bytes)),
         *((size, f"output {k}", "write") for k, size in enumerate(kernel.output_bytes)),
         (kernel.plan.scratch_bytes, "the scratch", "write"),

@@ -137,6 +137,7 @@ class GpuExecutable(Executable):
         for k, (_, value_type) in enumerate(self._signature.outputs):
             if passage.results[k] is None:
                 passage.results[k] = call.read(buffers[len(given) + k], value_type)
+        workspace.device.synchronize(passage.stream)  # A result may be a copy of another library's tensor.
 
     def _join_capture(self, workspaces: Workspaces, passage: Passage, plan: Plan) -> None:
         """The caller is capturing a graph of its own. No host will be there to hear of a bad index."""

@@ -18,7 +18,8 @@ from tilewright.runtime.memory import address_of, allocate, words_at
 
 
 def _workspace_of(state: int) -> Workspace:
-    workspace: Workspace = ctypes.py_object.from_address(state + 8 * gpu_abi.WORKSPACE).value
+    word: Any = ctypes.py_object.from_address(state + 8 * gpu_abi.WORKSPACE)
+    workspace: Workspace = word.value
     return workspace
 
 
@@ -37,11 +38,10 @@ def _service(function: Callable[..., int | None], count: int) -> Any:
 def _allocate(workspace: Workspace, state: int, owner: int, size: int) -> int:
     block = workspace.blocks[owner] = workspace.pool.lend(size)
     words = words_at(owner)
-    words[abi.CHILD_COUNT], words[abi.TAG], words[abi.CHILDREN] = abi.FOREIGN, _address(_free), state
+    words[abi.CHILD_COUNT], words[abi.TAG], words[abi.CHILDREN] = abi.FOREIGN, _address(_FREE), state
     return block.address
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_int64)
 def _free(owner: int) -> None:
     del _workspace_of(words_at(owner)[abi.CHILDREN]).blocks[owner]
 
@@ -71,6 +71,7 @@ def _mark(_workspace: Workspace, _state: int, site: int, flops: int, moved: int)
         watch.mark(site, flops, moved)
 
 
+_FREE = ctypes.CFUNCTYPE(None, ctypes.c_int64)(_free)
 _SERVICES = {
     gpu_abi.ALLOCATE: _service(_allocate, 2),
     gpu_abi.READ: _service(_read, 2),

@@ -116,7 +116,7 @@ def _common(groups: Mapping[Margins, object]) -> Margins:
 
 def _known_symbols(function: ir.Operation) -> dict[ir.Value, set[str]]:
     """For each op's result, those that have a size when it is computed."""
-    known, found = given_symbols(signature_of(function).params), {}
+    known, found = given_symbols(signature_of(function).params), dict[ir.Value, set[str]]()
     for op in operations(body(function)):
         found |= dict.fromkeys(op.results, known)
         known = known | bound_by(op)

@@ -67,13 +67,26 @@ def schedule_reductions(
         copy = sch._block(sch.cache_write(sch.get_block(root.name, function), 0, "global"))[2]
         maps = {copy: maps[root.name], **maps}
     model = sch._model(function)
-    partials = [_factor_out(sch, function, model.blocks[name], gpu) for name in maps]
+    partials, earlier = [], set[str]()
+    for name in maps:
+        if name not in earlier and (partial := _factor_out(sch, function, model.blocks[name], gpu)):
+            partials.append(partial)
+            # Its launch comes before the rows', so the reductions that it reads need launches before that.
+            sums = [each for each in _sources(model, name) if model.blocks[each].is_reduction]
+            earlier.update(sums, *(_sources(model, each) for each in sums))
+    maps = {name: axes for name, axes in maps.items() if name not in earlier}
     schedule_rows(sch, function, maps, (choose or choose_row_shape)(sch._model(function), maps, gpu))
-    for name in filter(None, partials):
+    for name in partials:
         schedule_reductions(
             sch, function, sch._model(function), sch._model(function).blocks[name], gpu, choose
         )
     return list(maps)
+
+
+def _sources(model: Model, name: str) -> set[str]:
+    """The blocks that it reads, directly or not."""
+    direct = {read.block for read in model.blocks[name].reads if read.block is not None}
+    return direct.union(*(_sources(model, each) for each in direct))
 
 
 def _is_along(block: Block) -> bool:

@@ -24,7 +24,7 @@ from tilewright.dialects.walk import (
     terminator,
 )
 from tilewright.passes.kernel.buffers import base_buffer, flat_type, origin_of, reshaped, shape_of
-from tilewright.passes.kernel.crops import forward_stores, is_crop
+from tilewright.passes.kernel.crops import forward_stores, is_crop, skip_whole_copies
 from tilewright.passes.kernel.intrinsics import apply_intrinsic
 from tilewright.passes.manager import run_upstream
 from tilewright.passes.registry import register
@@ -58,6 +58,7 @@ def bufferize_kernels(module: Module, target: Target) -> None:
                 buffer.attributes[key] = tile.attributes[key]
         if INTRINSIC in tile.attributes:
             apply_intrinsic(tile, target)
+    skip_whole_copies(root)
     for copy in nested(root, "memref.copy"):
         if is_crop(copy):
             continue

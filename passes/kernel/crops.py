@@ -15,6 +15,15 @@ def is_crop(copy: ir.Operation) -> bool:
     return PADDED in origin_of(copy.operands[0]).attributes
 
 
+def skip_whole_copies(root: ir.Operation) -> None:
+    """A loop of one iteration over a padded output of symbolic size leaves a copy of it, before the crop."""
+    for copy in filter(is_crop, nested(root, "memref.copy")):
+        (padded, other), reader = map(origin_of, copy.operands), IndexReader()
+        if other.name == "memref.alloc" and shape_of(other.result, reader) == shape_of(padded.result, reader):
+            copy.erase()
+            other.result.replace_all_uses_with(padded.result)
+
+
 def forward_stores(copy: ir.Operation) -> None:
     """Each store that lies within the output goes straight there."""
     (padded, output), kernel, reader = map(origin_of, copy.operands), copy.parent, IndexReader()

@@ -16,6 +16,7 @@ import gc
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -102,25 +103,27 @@ def measure(name, threads, rounds):
     return timing, *memory
 
 
-def our_memory(folder):
-    load, before = tw.load, peak_bytes()
-    step, inputs = load(Path(folder, "step.tw")), dict(np.load(Path(folder, "inputs.npz")))
-    for _ in range(CHECKED_STEPS):
-        step(**inputs)
-    return peak_bytes() - before
-
-
-def pytorch_memory(name, threads):
-    """A first model's step brings in the code, the threads and their buffers, which are then not counted."""
-    model, *rest = make(name)
-    pytorch_step_of(copy.deepcopy(model), *rest, threads)()
+def rise_in_memory(start):
+    """`start()` gives a step. A first one brings in the code and the threads, which are then not counted."""
+    start()()
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from what is resident now.
-    before, step = peak_bytes(), pytorch_step_of(copy.deepcopy(model), *rest, threads)
+    before, step = peak_bytes(), start()
     for _ in range(CHECKED_STEPS):
         step()
     return peak_bytes() - before
+
+
+def our_memory(folder):
+    return rise_in_memory(
+        lambda: partial(tw.load(Path(folder, "step.tw")), **np.load(Path(folder, "inputs.npz")))
+    )
+
+
+def pytorch_memory(name, threads):
+    model, *rest = make(name)
+    return rise_in_memory(lambda: pytorch_step_of(copy.deepcopy(model), *rest, threads))
 
 
 def main():

@@ -8,6 +8,7 @@ from tilewright.frontends.arrays import along, flipped, take, where
 from tilewright.frontends.containers import Held, tensors
 from tilewright.frontends.control import loop
 from tilewright.frontends.values import Value, apply, scalar
+from tilewright.symbolic import Dim
 
 Activation: TypeAlias = Callable[[Value], Value]
 # From one step's input and the state to the next state, whose first tensor is also the step's output.
@@ -33,6 +34,20 @@ def gru_update(update: Value, candidate: Value, hidden: Value) -> Value:
     return (1 - update) * candidate + update * hidden
 
 
+def last_state(cell: Cell, inputs: Value, state: Sequence[Value], reverse: bool) -> list[Value]:
+    """As `recur`, where the steps' outputs are not needed."""
+    steps = inputs.shape[0]
+
+    def step(turn: Value, held: list[Held]) -> Sequence[Value]:
+        return cell(take(inputs, _time(turn, steps, reverse), 0), tensors(held))
+
+    return tensors(loop(step, state, steps))
+
+
+def _time(turn: Value, steps: Dim, reverse: bool) -> Value:
+    return scalar(steps - 1, "int64") - turn if reverse else turn
+
+
 def recur(
     cell: Cell, inputs: Value, state: Sequence[Value], reverse: bool = False, lengths: Value | None = None
 ) -> tuple[Value, list[Value]]:
@@ -44,7 +59,7 @@ def recur(
     steps = inputs.shape[0]
 
     def step(turn: Value, held: list[Held]) -> list[Value]:
-        time, before = scalar(steps - 1, "int64") - turn if reverse else turn, tensors(held)
+        time, before = _time(turn, steps, reverse), tensors(held)
         after = list(cell(take(inputs, time, 0), before))
         if lengths is None:
             return [*after, after[0]]

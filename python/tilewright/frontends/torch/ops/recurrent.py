@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
 
+from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import GraphOp
-from tilewright.frontends.arrays import chunks, concatenate, drop_axes, moved, sliced, stack
+from tilewright.frontends.arrays import chunks, concatenate, drop_axes, full, moved, sliced, stack
 from tilewright.frontends.idioms import dropout_when_trained
-from tilewright.frontends.recurrent import gru_update, lstm_update, recur, sigmoid, tanh
+from tilewright.frontends.recurrent import Cell, gru_update, last_state, lstm_update, recur, sigmoid, tanh
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.ops.contraction import linear
 from tilewright.frontends.torch.ops.creation import dropout
@@ -17,6 +18,9 @@ from tilewright.frontends.values import Value, apply
 
 # The next state, from the input's share of the gates, the hidden state's share, and the state.
 Update: TypeAlias = Callable[[Value, Value, list[Value]], list[Value]]
+# An input so many times narrower than the state is multiplied step by step. That costs less than keeping
+# all steps' gates, and in training their gradients.
+_NARROW = 8
 
 
 def _lstm(from_input: Value, from_state: Value, state: list[Value]) -> list[Value]:
@@ -33,17 +37,20 @@ def _plain(activation: GraphOp) -> Update:
     return lambda from_input, from_state, _: [apply(activation, from_input + from_state)]
 
 
-def _direction(
-    update: Update, x: Value, state: list[Value], weights: Sequence[Value], has_biases: bool, reverse: bool
-) -> tuple[Value, list[Value]]:
-    """The weights are those of the input and of the state, then their biases, and last a projection."""
-    biases = weights[2:4] if has_biases else (None, None)
+def _direction(update: Update, x: Value, weights: Sequence[Value], has_biases: bool) -> tuple[Cell, Value]:
+    """A cell and its inputs.
 
-    def cell(from_input: Value, before: list[Value]) -> list[Value]:
+    The weights are those of the input and of the state, then their biases, and last a projection.
+    """
+    biases = weights[2:4] if has_biases else (None, None)
+    is_narrow = sym.prove_nonnegative(weights[1].shape[1] - _NARROW * x.shape[2])
+
+    def cell(given: Value, before: list[Value]) -> list[Value]:
+        from_input = linear(given, weights[0], biases[0]) if is_narrow else given
         hidden, *rest = update(from_input, linear(before[0], weights[1], biases[1]), before)
         return [linear(hidden, weights[-1]) if len(weights) % 2 else hidden, *rest]
 
-    return recur(cell, linear(x, weights[0], biases[0]), state, reverse)
+    return cell, x if is_narrow else linear(x, weights[0], biases[0])
 
 
 def _layers(
@@ -69,7 +76,12 @@ def _layers(
                 for s in (first if isinstance(first, list) else [first])
             ]
             own = weights[k * count : (k + 1) * count]
-            output, last = _direction(update, x, state, own, has_biases, reverse=k % directions == 1)
+            cell, inputs = _direction(update, x, own, has_biases)
+            if layer + 1 < layers or node.wants_output(0):
+                output, last = recur(cell, inputs, state, k % directions == 1)
+            else:
+                last = last_state(cell, inputs, state, k % directions == 1)
+                output = full((x.shape[0], *last[0].shape), 0, x.dtype)  # Nothing reads it.
             outputs.append(output)
             ends.append(last)
         joined, rate = concatenate(outputs, 2), p if layer + 1 < layers else 0

@@ -12,14 +12,15 @@ from tilewright.dialects.functions import (
     is_graph_function,
 )
 from tilewright.dialects.graph import ops
+from tilewright.dialects.graph.contraction import matmul_packed
 from tilewright.dialects.graph.declare import OPS, Kind
-from tilewright.dialects.graph.movement import broadcast_to, reshape
+from tilewright.dialects.graph.movement import broadcast_to, reshape, transpose
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.types import type_of
 from tilewright.dialects.value_types import value_type
 from tilewright.dialects.walk import body, clone, create, is_unused, operations, producer, terminator
 from tilewright.passes.lowering.aliases import direct_results, main_symbols, viewed
-from tilewright.passes.lowering.partition import is_scalar, partition
+from tilewright.passes.lowering.partition import is_scalar, partition, would_be_gathered
 from tilewright.passes.lowering.variants import separate_sides
 from tilewright.passes.registry import register
 from tilewright.value_types import is_direct
@@ -39,11 +40,25 @@ def fuse(module: Module) -> None:
         separate_sides(function)
         if function_name(function) == "main":
             _copy_shared_results(function)
+        _give_products_their_own_views(block)
         for members in partition(operations(block)):
             outliner.outline(members)
         for op in operations(block):
             if op.name == "graph.constant" and is_unused(op):
                 op.erase()
+
+
+def _give_products_their_own_views(block: ir.Block) -> None:
+    """Only a value that one kernel uses is fused, and a product reads a small transpose as it lies."""
+    for op in operations(block):
+        if ops.declaration(op) is transpose:
+            uses = [(use.owner.operation, use.operand_number) for use in op.result.uses]
+            if all(
+                ops.declaration(user) is matmul_packed and number == 0 and not would_be_gathered(op, user)
+                for user, number in uses
+            ):
+                for user, _ in uses[1:]:
+                    user.operands[0] = op.clone(ir.InsertionPoint(user)).result
 
 
 def _copy_shared_results(main: ir.Operation) -> None:

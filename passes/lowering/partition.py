@@ -122,12 +122,12 @@ def _place_among_users(op: ir.Operation, places: dict[ir.Operation, _Place]) -> 
         type_of(op.operands[0]).shape, type_of(op.result).shape
     ):
         return None
-    if place.repeated and _would_be_gathered(op, place.group.members[0]):
+    if place.repeated and would_be_gathered(op, place.group.members[0]):
         return None
     return place if _kind(op) is Kind.STRIDED or not place.repeated else None
 
 
-def _would_be_gathered(op: ir.Operation, anchor: ir.Operation) -> bool:
+def would_be_gathered(op: ir.Operation, anchor: ir.Operation) -> bool:
     """Whether the anchor would walk a transposed operand across its rows, several times over."""
     if ops.declaration(op) is not transpose or ops.attributes(op)["axes"][-1] == type_of(op.result).rank - 1:
         return False

@@ -73,6 +73,17 @@ def test_recurrent_layers_take_any_length(kind, options):
 
 
 @pytest.mark.models
+def test_a_recurrent_layers_last_state_alone():
+    class Last(torch.nn.LSTM):
+        def forward(self, input):
+            return super().forward(input)[1]
+
+    torch.manual_seed(0)
+    cases = [{"input": normal(steps, 3, 2)} for steps in (5, 1, 9)]
+    check(Last(2, 16, num_layers=2, bidirectional=True), cases, {"input": {0: Dim("steps")}})
+
+
+@pytest.mark.models
 def test_pytorchs_own_transformer():
     torch.manual_seed(0)
     model = torch.nn.Transformer(16, 2, 1, 1, 32, batch_first=True)

@@ -60,3 +60,26 @@ func.func @main(%x: !t) -> (tensor<16xf32>, !t) {
   %1 = "graph.reshape"(%0) {shape = [16]} : (!t) -> tensor<16xf32>
   return %1, %x : tensor<16xf32>, !t
 }
+
+// -----
+
+!small = tensor<16x16xf32>
+!panel = tensor<1x16x16xf32>
+!large = tensor<256x256xf32>
+!panels = tensor<16x256x16xf32>
+
+// Each product reads a small transpose as it lies. A large one is copied first.
+// CHECK-LABEL: @transposed_operands
+// CHECK-NEXT: call @fused_transpose_matmul_packed(%arg0, %arg1)
+// CHECK-NEXT: call @fused_transpose_matmul_packed(%arg0, %arg2)
+// CHECK-NEXT: %[[COPY:.*]] = call @fused_transpose(%arg3)
+// CHECK-NEXT: call @fused_matmul_packed(%[[COPY]], %arg4)
+func.func @transposed_operands(%x: !small, %a: !panel, %b: !panel, %y: !large, %c: !panels)
+    -> (!small, !small, !large) {
+  %0 = "graph.transpose"(%x) {axes = [1, 0]} : (!small) -> !small
+  %1 = "graph.matmul_packed"(%0, %a) {columns = "16"} : (!small, !panel) -> !small
+  %2 = "graph.matmul_packed"(%0, %b) {columns = "16"} : (!small, !panel) -> !small
+  %3 = "graph.transpose"(%y) {axes = [1, 0]} : (!large) -> !large
+  %4 = "graph.matmul_packed"(%3, %c) {columns = "256"} : (!large, !panels) -> !large
+  return %1, %2, %4 : !small, !small, !large
+}

@@ -104,6 +104,25 @@ def conv_filter_gradient(
     return compute((*window, groups, depth, filters), element, "conv")
 
 
+def filter_gradient_by_conv(
+    x: Term, g: Term, *, window: Shape, strides: Ints, dilations: Ints, groups: int
+) -> Term:
+    """`conv_filter_gradient` as a convolution by g, in which the batch and the channels swap roles."""
+    (batch, *space, channels), count = x.shape, x.rank - 2
+    depth, filters, axes = channels // groups, g.shape[-1] // groups, range(1, count + 1)
+    image = x.reshape((batch, *space, groups, depth)).transpose([count + 2, *axes, count + 1, 0])
+    image = _channels_first(image.reshape((depth, *space, groups * batch)))
+    rows = zip(g.shape[1:], strides, window, dilations, space, strict=False)
+    after = [(n - 1) * stride + (k - 1) * gap + 1 - size for n, stride, k, gap, size in rows]
+    taps, steps = g.transpose([count + 1, 0, *axes]), {"strides": dilations, "dilations": strides}
+    sums = emit(conv, image, taps, before=[0] * count, after=after, groups=groups, **steps)
+    return (
+        _channels_last(sums)
+        .reshape((depth, *window, groups, filters))
+        .transpose([*axes, count + 1, 0, count + 2])
+    )
+
+
 def _image_gradient(
     g: Term, w: Term, space: Shape, *, strides: Ints, dilations: Ints, before: Shape, groups: int
 ) -> Term:

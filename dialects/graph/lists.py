@@ -12,6 +12,8 @@ from tilewright.symbolic import Dim
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import FunctionType, ShapeType, TupleType, ValueType, map_sizes
 
+_WAYS = 8
+
 
 def _named(value: ValueType) -> ValueType:
     return map_sizes(value, lambda size: structure.fresh_symbol() if size == ANY else size)
@@ -22,9 +24,9 @@ def _exceeds(count: Dim, limit: int) -> ir.Value:
 
 
 def joined(cells: ir.Value, count: Dim, item: TensorType, axis: int) -> ir.Value:
-    """All `count` items along an axis that they have. By halves, so each is copied log n times.
+    """All `count` items along an axis that they have. A size of `item` may be ANY.
 
-    A size of `item` may be ANY.
+    They are joined a few at a time, so that each is copied about log n times.
     """
     data, whole = value_type(cells), TensorType(with_axis(item.shape, axis, ANY), item.dtype)
     with_rest, length = TupleType((whole, data)), structure.fresh_symbol()
@@ -37,12 +39,17 @@ def joined(cells: ir.Value, count: Dim, item: TensorType, axis: int) -> ir.Value
         def one() -> ir.Value:
             return structure.make_tuple(control.fields_of(items, "Cons", [_named(item), data]))
 
-        def halves() -> ir.Value:
-            later, rest = last(itself, items, length // 2)
-            earlier, rest = last(itself, rest, length - length // 2)
-            return structure.make_tuple([ops.concatenate([earlier, later], axis), rest])
+        def in_parts(ways: int) -> ir.Value:
+            parts, rest = [], items
+            for k in range(ways):
+                part, rest = last(itself, rest, (length + k) // ways)
+                parts.append(part)
+            return structure.make_tuple([ops.concatenate(parts[::-1], axis), rest])
 
-        return control.branch(_exceeds(length, 1), _named(with_rest), halves, one)
+        def few() -> ir.Value:
+            return control.branch(_exceeds(length, 1), _named(with_rest), lambda: in_parts(2), one)
+
+        return control.branch(_exceeds(length, _WAYS - 1), _named(with_rest), lambda: in_parts(_WAYS), few)
 
     def some() -> ir.Value:
         opened = map_sizes(with_rest, lambda size: size if isinstance(size, int) else ANY)

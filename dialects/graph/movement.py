@@ -99,14 +99,18 @@ def _broadcast_gradient(g: Term, _: Term, x: Term, *, shape: Shape) -> Gradients
     return [collapse_sum(g, x.shape)]
 
 
+def stretches(shape: Shape, target: Shape) -> bool:
+    """Whether the shape may broadcast to the target."""
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(
+        a == 1 or not (sym.prove_less(a, b) or sym.prove_less(b, a)) for a, b in pairs
+    )
+
+
 def collapse_sum(x: Term, shape: Shape) -> Term:
     """Undo a broadcast from `shape`: sum along the axes that it added or stretched."""
-    problem = (
-        f"can't collapse {format_shape(x.shape)} to {format_shape(shape)}, which doesn't broadcast to it"
-    )
-    expect((extra := x.rank - len(shape)) >= 0, problem)
-    for size, wanted in zip(x.shape[extra:], shape, strict=True):
-        expect(wanted == 1 or not (sym.prove_less(size, wanted) or sym.prove_less(wanted, size)), problem)
+    expect(stretches(shape, x.shape), f"can't collapse {format_shape(x.shape)} to {format_shape(shape)}")
+    extra = x.rank - len(shape)
     summed = x.sum([axis for axis, size in enumerate((1,) * extra + shape) if size == 1])
     return summed.reshape(summed.shape[extra:]).broadcast_to(shape)
 

@@ -9,7 +9,9 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import constants, ops
+from tilewright.dialects.graph.adjoints import Term
 from tilewright.dialects.graph.contraction import matmul, matmul_packed, pack
+from tilewright.dialects.graph.conv_gradients import conv_filter_gradient, filter_gradient_by_conv
 from tilewright.dialects.graph.elementwise import cast
 from tilewright.dialects.graph.implicit_gemm import conv_implicit
 from tilewright.dialects.graph.movement import pad, reshape, transpose
@@ -24,12 +26,15 @@ from tilewright.targets import Target
 from tilewright.targets.tiles import lanes, tile_columns
 from tilewright.tensor_type import accumulator
 
+_FEWEST_CHANNELS = 8
+
 
 @register("choose-layouts")
 def choose_layouts(module: Module, target: Target) -> None:
     """Put convolutions channels last, and for a CPU pack the right operands of products in panels."""
     rules: Rules = [
         ([matmul], _join_rows if target.gpu else partial(_pack_matmul, target)),
+        ([conv_filter_gradient], _filter_gradient_as_conv),
         ([conv], absorb_padding),
         ([conv], partial(_pack_conv, target)),
     ]
@@ -103,12 +108,22 @@ def _pack_matmul(target: Target, op: ir.Operation, sweep: Sweep) -> ir.Value | N
     return reshape(_converted(y, result.dtype), shape=result.shape)
 
 
+def _filter_gradient_as_conv(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    """Copies in which the terms of each sum lie side by side pay, unless there are very few channels."""
+    x, g = map(Term, op.operands)
+    if not all(isinstance(size, int) and size > 0 for size in (*x.shape[1:], *g.shape[1:])):
+        return None
+    if sym.prove_less(type_of(op.result).shape[-2], _FEWEST_CHANNELS):
+        return None
+    return filter_gradient_by_conv(x, g, **ops.attributes(op)).value
+
+
 def _pack_conv(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
     x, w = op.operands
-    if not type_of(w).is_static or type_of(w).size == 0:
+    filters, depth, *window = type_of(w).shape
+    if not all(isinstance(size, int) for size in (filters, *window)) or type_of(w).size == 0:
         return None
     attributes, result = ops.attributes(op), type_of(op.result)
-    filters, depth, *window = type_of(w).static_shape
     groups, space = attributes["groups"], range(2, result.rank)
     steps = {"strides": attributes["strides"], "dilations": attributes["dilations"]}
 

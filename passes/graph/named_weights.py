@@ -48,7 +48,7 @@ def weights_to_inputs(module: Module, names: Sequence[str]) -> None:
         named_constants(module.mlir.operation),
     )
     for name in names:
-        expect(name in everywhere, f'the module has no weight "{name}"')
+        expect(name in everywhere, f'no op of the module reads a weight "{name}"')
         expect(name not in inputs, f'"{name}" names both a weight and an input')
         first, reads = everywhere[name][0], found.get(name, [])
         if len(reads) < len(everywhere[name]):

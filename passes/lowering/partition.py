@@ -12,7 +12,7 @@ from tilewright.dialects.graph.contraction import matmul_packed
 from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.graph.movement import only_splits, reshape, transpose
 from tilewright.dialects.graph.variants import choose
-from tilewright.dialects.graph.window import conv_depthwise, conv_padded
+from tilewright.dialects.graph.window import conv_depthwise, conv_packed, conv_padded
 from tilewright.dialects.graph.winograd import conv_winograd, winograd_input
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import producer, users
@@ -22,6 +22,8 @@ from tilewright.symbolic import prove_nonnegative
 # Bounds a kernel's size, and the depth of the expressions in it.
 _MAX_OPS = 48
 _MOST_PLANES = 4
+# Fewer channels than these can each stream from a plane of their own.
+_FEWEST_GATHERED = 8
 # A product with so many rows, terms and columns gains more from a copy of its left operand than that costs.
 _WORTH_A_COPY = 192
 
@@ -138,6 +140,8 @@ def would_be_gathered(op: ir.Operation, anchor: ir.Operation) -> bool:
     if ops.declaration(anchor) is conv_padded:
         # It loads number by number, and can follow a few planes, such as colours, side by side.
         return not prove_nonnegative(_MOST_PLANES - type_of(op.result).shape[-1])
+    if ops.declaration(anchor) is conv_packed:
+        return estimate(type_of(op.result).shape[-1]) >= _FEWEST_GATHERED
     return ops.declaration(anchor) in (conv_depthwise, conv_winograd, winograd_input)
 
 

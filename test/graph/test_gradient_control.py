@@ -4,20 +4,13 @@ import numpy as np
 import pytest
 
 import tilewright as tw
-from support.differences import assert_close, check_gradient, differences
+from support.differences import assert_close, check_gradient, differences, module_of
 from support.graphs import random
 from tilewright import graph
 from tilewright.graph import prelude
 
 SCALAR, COUNT, ROW = graph.Tensor((), "float64"), graph.Tensor((), "int64"), graph.Tensor(("n",), "float64")
 X, W = random(3, dtype="float64"), random(3, dtype="float64", seed=1)
-
-
-def module_of(code, **params):
-    bb, variables = graph.Builder(), [graph.Var(*entry) for entry in params.items()]
-    with bb.function("main", variables):
-        bb.emit_func_output(code(bb, *variables))
-    return bb.get()
 
 
 def repeat(count, step, state, state_type=None):

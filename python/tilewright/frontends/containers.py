@@ -14,7 +14,7 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects import value_types
-from tilewright.dialects.graph import structure
+from tilewright.dialects.graph import control, structure
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.walk import body
 from tilewright.errors import Error
@@ -25,7 +25,7 @@ from tilewright.symbolic import Shape
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import DataType, TupleType, ValueType, map_sizes
 
-ANY = sym.symbol("_")
+ANY, construct = control.ANY, control.construct
 COUNT = TensorType((), "int64")
 
 
@@ -125,18 +125,13 @@ def stored_type(form: Form) -> ValueType:
     return form if isinstance(form, TensorType) else option_type(stored_type(form.inner))
 
 
-def construct(data: ValueType, constructor: str, *fields: ir.Value) -> ir.Value:
-    return structure.build("construct", data, structure.make_tuple(fields), constructor=constructor)
-
-
 def fields_of(value: ir.Value, constructor: str, *types: ValueType) -> list[ir.Value]:
     """The run fails if another constructor made the value."""
-    fields = with_open_sizes_named(TupleType(types))
-    return structure.elements(structure.build("fields", fields, value, constructor=constructor))
+    return control.fields_of(value, constructor, list(map(with_open_sizes_named, types)))
 
 
 def is_made_by(value: ir.Value, constructor: str) -> Value:
-    return from_ir(structure.build("is", TensorType((), "bool"), value, constructor=constructor))
+    return from_ir(control.is_made_by(value, constructor))
 
 
 def linked(items: TensorList, form: Form | None = None) -> LinkedList:

@@ -6,11 +6,11 @@ from typing import TypeAlias
 from mlir import ir
 
 from tilewright import symbolic as sym
-from tilewright.dialects.graph import structure
+from tilewright.dialects.graph import lists, structure
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.value_types import to_mlir
 from tilewright.dialects.walk import defining_op
-from tilewright.frontends.arrays import concatenate, full, item, size_from, with_new_axis
+from tilewright.frontends.arrays import item, size_from, with_new_axis
 from tilewright.frontends.containers import (
     ANY,
     FixedList,
@@ -21,7 +21,6 @@ from tilewright.frontends.containers import (
     MaybeForm,
     cells_type,
     construct,
-    fields_of,
     form_of,
     merged,
     restored,
@@ -33,7 +32,7 @@ from tilewright.frontends.values import Value, from_ir, scalar
 from tilewright.graph.types import with_open_sizes_named
 from tilewright.symbolic import Dim
 from tilewright.tensor_type import TensorType
-from tilewright.value_types import FunctionType, ShapeType, TupleType, ValueType, map_sizes
+from tilewright.value_types import TupleType, ValueType
 
 # From the number of the turn, an int64 scalar, and the state, to the next state and then any outputs.
 Step: TypeAlias = Callable[[Value, list[Held]], Sequence[Held]]
@@ -109,8 +108,8 @@ def loop(
     Gives the last state, and then each of the step's outputs, stacked along a new first axis.
     """
     forms, outputs = _settled(step, state)
-    lists = [ListForm(output.dtype, (1, *output.shape)) for output in outputs]
-    carried: list[Form] = [TensorType((), "int64"), *forms, *lists]
+    rows = [ListForm(output.dtype, (1, *output.shape)) for output in outputs]
+    carried: list[Form] = [TensorType((), "int64"), *forms, *rows]
     first = [scalar(0, "int64"), *state, *(FixedList(output.dtype) for output in outputs)]
     op, inner = defining_op(structure.build("while", _PENDING, _packed(first, carried))), _state_type(carried)
     end = 1 + len(forms)
@@ -136,7 +135,7 @@ def loop(
     count = (
         limit if condition is None and isinstance(limit, int | sym.Expr) else size_from(*tensors(last[:1]))
     )
-    return [*last[1:end], *(_stacked(rows, count) for rows in last[end:])]
+    return [*last[1:end], *(_stacked(each, count) for each in last[end:])]
 
 
 def _settled(step: Step, state: Sequence[Held]) -> tuple[list[Form], list[TensorType]]:
@@ -172,44 +171,7 @@ def _stacked(rows: Held, count: Dim) -> Value:
 
 
 def joined(items: LinkedList, count: Dim, axis: int) -> Value:
-    """All `count` items along an axis that they have. By halves, so each is copied log n times."""
-    data, dtype, shape = cells_type(items.form), items.form.dtype, items.form.shape or ()
-    whole = TensorType((*shape[:axis], ANY, *shape[axis + 1 :]), dtype)
-    result = TupleType((whole, data))
-    open_result = map_sizes(result, lambda size: size if isinstance(size, int) else ANY)
-    signature = FunctionType((data, ShapeType((ANY,))), open_result)
-
-    def call(function: ir.Value, cells: ir.Value, number: Dim) -> tuple[Value, ir.Value]:
-        arguments = structure.make_tuple([cells, structure.build("shape", ShapeType((number,)))])
-        part, rest = structure.elements(
-            structure.build("invoke", with_open_sizes_named(result), function, arguments)
-        )
-        return from_ir(part), rest
-
-    def with_rest(part: Value, rest: ir.Value) -> list[Held]:
-        return [part, LinkedList(items.form, rest, scalar(0, "int64"))]
-
-    def some() -> list[Held]:
-        op, number = defining_op(structure.build("lambda", signature)), structure.fresh_symbol()
-        block = structure.add_region_block(op, 0, [signature, data, ShapeType((number,))])
-        itself, cells, _ = block.arguments
-
-        def one() -> list[Held]:
-            head, rest = fields_of(cells, "Cons", TensorType(shape, dtype), data)
-            return with_rest(from_ir(head), rest)
-
-        def halves() -> list[Held]:
-            later, rest = call(itself, cells, number // 2)
-            earlier, rest = call(itself, rest, number - number // 2)
-            return with_rest(concatenate([earlier, later], axis), rest)
-
-        with ir.InsertionPoint(block):
-            part, rest = branch(scalar(number, "int64") > 1, halves, one)
-            assert isinstance(part, Value) and isinstance(rest, LinkedList)
-            structure.end_region(structure.make_tuple([part.mlir, rest.cells]))
-        return [call(op.result, items.cells, count)[0]]
-
-    def none() -> list[Held]:
-        return [full([0 if size == ANY else size for size in whole.shape], 0, dtype)]
-
-    return tensors(branch(scalar(count, "int64") > 0, some, none))[0]
+    """All `count` items along an axis that they have."""
+    return from_ir(
+        lists.joined(items.cells, count, TensorType(items.form.shape or (), items.form.dtype), axis)
+    )

@@ -9,6 +9,7 @@ from mlir import ir
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.graph import ops, structure
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.movement import stretches
 from tilewright.dialects.module import Module, drop_unused_weights, typed_copy, verify
 from tilewright.dialects.value_types import value_type
 from tilewright.errors import Error
@@ -90,9 +91,12 @@ def _on_ir(rule: Rule) -> Build:
 
 
 def _checked(value: ir.Value, argument: Var, position: int) -> ir.Value:
+    """It may have been broadcast, as the argument was."""
     found = value_type(value)
-    expect(
-        isinstance(found, TensorType) and found.dtype == argument.dtype and found.rank >= len(argument.shape),
-        f"a registered gradient gives a {found} for argument {position}, which is a {argument.type}",
+    fits = (
+        isinstance(found, TensorType)
+        and found.dtype == argument.dtype
+        and stretches(argument.shape, found.shape)
     )
+    expect(fits, f"a registered gradient gives a {found} for argument {position}, which is a {argument.type}")
     return value

@@ -159,3 +159,19 @@ def test_keras_applications(name):
     print(f"{name}: off by {np.abs(found - expected).max():.1e}")
     assert np.abs(expected[0] - expected[1]).max() > 0.1
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.models
+def test_gradients_by_the_names_of_variables():
+    model, image = small_network(), noise(2, 8, 8, 3)
+
+    def loss(x):
+        shares = model(x)
+        return tf.reduce_sum(tf.sin(5 * shares) * tf.stop_gradient(shares))
+
+    with tf.GradientTape() as tape:
+        value = loss(image)
+    module = tw.from_tensorflow(tf.function(loss).get_concrete_function(tf.TensorSpec(image.shape)))
+    found = tw.compile(tw.gradient(module, [each.path for each in model.trainable_variables]))(image)
+    for actual, expected in zip(found, [value, *tape.gradient(value, model.trainable_variables)], strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-5)

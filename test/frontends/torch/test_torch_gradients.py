@@ -88,7 +88,9 @@ class Functions(nn.Module):
     def __init__(self, texts, values):
         super().__init__()
         self.texts = texts.strip().splitlines()
-        self.weights = nn.ParameterDict({"".join(filter(str.isalnum, t)): values.clone() for t in self.texts})
+        self.weights = nn.ParameterDict(
+            [("".join(filter(str.isalnum, t)), values.clone()) for t in self.texts]
+        )
 
     def forward(self, scale):
         pairs = zip(self.texts, self.weights.values(), strict=True)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from tilewright.dialects.graph import elementwise as ops
 from tilewright.dialects.graph.declare import GraphOp
 from tilewright.frontends.arrays import clip, equal, full, where
+from tilewright.frontends.idioms import softplus
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value, promoted
 from tilewright.frontends.torch.sizes import Number, truncated
@@ -78,8 +79,13 @@ def _clamp(node: Node, x: Value, *limits: Number | None) -> Value:
     return clip(promoted(node.dtype, x)[0], low, high)
 
 
+def _softplus(x: Value, beta: Value, threshold: Value) -> Value:
+    return where(x * beta > threshold, x, softplus(x * beta) / beta)
+
+
 def _elu(x: Value, alpha: Value, scale: Value, input_scale: Value) -> Value:
-    return where(x > 0, x * scale, apply(ops.expm1, x * input_scale) * (alpha * scale))
+    # An overflow on the side that is not chosen would make the gradient NaN.
+    return where(x > 0, x * scale, apply(ops.expm1, where(x > 0, 0, x) * input_scale) * (alpha * scale))
 
 
 def _is_infinite(node: Node, x: Value) -> Value:
@@ -152,6 +158,7 @@ CONVERTERS: dict[str, Converter] = {
     "hardtanh": _clamp,
     "leaky_relu": _arithmetic(lambda x, slope: where(x > 0, x, x * slope)),
     "elu": _arithmetic(_elu),
+    "softplus": _arithmetic(_softplus),
     "gelu": lambda node, x, approximate: apply(ops.gelu_tanh if approximate == "tanh" else ops.gelu, x),
     "eq.Tensor|Scalar": _comparison(equal),
     "ne.Tensor|Scalar": _comparison(lambda a, b: ~equal(a, b)),

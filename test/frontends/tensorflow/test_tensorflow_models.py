@@ -173,5 +173,7 @@ def test_gradients_by_the_names_of_variables():
         value = loss(image)
     module = tw.from_tensorflow(tf.function(loss).get_concrete_function(tf.TensorSpec(image.shape)))
     found = tw.compile(tw.gradient(module, [each.path for each in model.trainable_variables]))(image)
-    for actual, expected in zip(found, [value, *tape.gradient(value, model.trainable_variables)], strict=True):
+    for actual, expected in zip(
+        found, [value, *tape.gradient(value, model.trainable_variables)], strict=True
+    ):
         np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-5)

@@ -8,6 +8,7 @@ from tilewright.dialects.attributes import Int, Ints, Sizes
 from tilewright.dialects.graph.adjoints import Gradients, Term, emit, expansion_of, gradient_of
 from tilewright.dialects.graph.contraction import matrix_of
 from tilewright.dialects.graph.declare import Kind, declare, expect, expect_dtype, require_equal
+from tilewright.dialects.graph.implicit_gemm import conv_implicit
 from tilewright.dialects.graph.movement import flipped, padded, part, spaced
 from tilewright.dialects.graph.window import Window, conv, conv_depthwise, conv_packed, conv_padded
 from tilewright.dialects.loop.scalar import Scalar
@@ -169,8 +170,22 @@ def _depthwise_as_conv(x: Term, w: Term, **geometry: Any) -> Term:
 
 @expansion_of(conv_padded)
 def _padded_as_conv(x: Term, panels: Term, *, window: Ints, filters: int, **geometry: Any) -> Term:
-    groups = panels.shape[0]
-    w = matrix_of(panels, filters).astype(x.dtype).reshape((groups, *window, x.shape[-1] // groups, filters))
+    return _by_matrices(x, matrix_of(panels, filters).astype(x.dtype), window=window, **geometry)
+
+
+@expansion_of(conv_implicit)
+def _implicit_as_conv(x: Term, w: Term, **attributes: Any) -> Term:
+    return _as_rows(_by_matrices(x, w, **attributes))
+
+
+def _as_rows(y: Term) -> Term:
+    return y.reshape((sym.product(y.shape[:-2]), *y.shape[-2:]))
+
+
+def _by_matrices(x: Term, w: Term, *, window: Ints, **geometry: Any) -> Term:
+    """w is (groups, window * channels / groups, filters), and the result (batch, *space, groups, filters)."""
+    groups, _, filters = w.shape
+    w = w.reshape((groups, *window, x.shape[-1] // groups, filters))
     w = _as_filters(w.transpose([*range(1, x.rank - 1), 0, x.rank - 1, x.rank]))
     y = _channels_last(emit(conv, _channels_first(x), w, groups=groups, **geometry))
     return y.reshape((*y.shape[:-1], groups, filters))
@@ -179,5 +194,4 @@ def _padded_as_conv(x: Term, panels: Term, *, window: Ints, filters: int, **geom
 @expansion_of(conv_packed)
 def _packed_as_conv(x: Term, panels: Term, **attributes: Any) -> Term:
     none = (0,) * (x.rank - 2)
-    y = _padded_as_conv(x, panels, before=none, after=none, **attributes)
-    return y.reshape((sym.product(y.shape[:-2]), *y.shape[-2:]))
+    return _as_rows(_padded_as_conv(x, panels, before=none, after=none, **attributes))

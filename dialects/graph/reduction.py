@@ -4,7 +4,15 @@ from collections.abc import Callable, Sequence
 
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import Float, Int, Ints
-from tilewright.dialects.graph.adjoints import GRADIENTS, Gradients, Term, emit, gradient_of, number
+from tilewright.dialects.graph.adjoints import (
+    GRADIENTS,
+    Gradients,
+    Term,
+    emit,
+    expansion_of,
+    gradient_of,
+    number,
+)
 from tilewright.dialects.graph.declare import (
     Kind,
     declare,
@@ -233,14 +241,39 @@ def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: Float) -> Ten
     return compute(x.shape, element, "layer_norm")
 
 
+@declare(Kind.REDUCTION)
+def layer_norm_gradient(g: Tensor, x: Tensor, *, epsilon: Float) -> Tensor:
+    """The gradient of x, from that of its `layer_norm` with no scale. Each row is read from memory once."""
+    expect_dtype("layer_norm_gradient", FLOATS, g, x)
+    problem = f"{format_shape(g.shape)} is not the shape of a layer norm of {format_shape(x.shape)}"
+    expect(g.rank == x.rank > 0, problem)
+    for sizes in zip(g.shape, x.shape, strict=True):
+        require_equal(*sizes, problem)
+    last, (centred, variance) = x.rank - 1, _centred_and_variance(x)
+    mean = _mean(g, [last], "gradient_sum")
+    slope = _mean(inlined(compute(x.shape, lambda *i: g[i] * centred[i])), [last], "product_sum")
+
+    def element(*i: Dim) -> Scalar:
+        row = with_axis(i, last, 0)
+        spread = variance[row] + epsilon
+        return (g[i] - mean[row] - centred[i] * (slope[row] / spread)) * (1 / apply("sqrt", spread))
+
+    return compute(x.shape, element, "layer_norm_gradient")
+
+
 @gradient_of(layer_norm)
-def _layer_norm_gradient(g: Term, y: Term, x: Term, scale: Term, _: Term, *, epsilon: float) -> Gradients:
+def _layer_norm_rule(g: Term, y: Term, x: Term, scale: Term, _: Term, *, epsilon: float) -> Gradients:
+    one, zero = (number(each, x.dtype).broadcast_to(scale.shape) for each in (1, 0))
+    normal = emit(layer_norm, x, one, zero, epsilon=epsilon)
+    return [emit(layer_norm_gradient, g * scale, x, epsilon=epsilon), g * normal, g]
+
+
+@expansion_of(layer_norm_gradient)
+def _layer_norm_gradient_in_steps(g: Term, x: Term, *, epsilon: float) -> Term:
     def mean(rows: Term) -> Term:
         return emit(reduce_mean, rows, axes=[x.rank - 1])
 
-    g, x, scale = (each.astype(accumulator(y.dtype)) for each in (g, x, scale))
+    dtype, (g, x) = x.dtype, (each.astype(accumulator(x.dtype)) for each in (g, x))
     centred = x - mean(x)
-    inverse = 1 / emit(sqrt, mean(centred * centred) + epsilon)
-    normal, scaled = centred * inverse, g * scale
-    of_x = (scaled - mean(scaled) - normal * mean(scaled * normal)) * inverse
-    return [each.astype(y.dtype) for each in (of_x, g * normal, g)]
+    spread = mean(centred * centred) + epsilon
+    return ((g - mean(g) - centred * (mean(g * centred) / spread)) / emit(sqrt, spread)).astype(dtype)

@@ -24,7 +24,7 @@ def pads_in_place(conv: ir.Operation, target: Target) -> bool:
     before, after, row = attributes["before"], attributes["after"], estimate(result.shape[-1])
     if all(amount == 0 for amount in (*before, *after)) or result.dtype != accumulator(result.dtype):
         return False
-    filters, depth, *window = w.static_shape
+    filters, depth, *window = map(estimate, w.shape)
     filters //= attributes["groups"]
     uses = filters * math.prod(window) / math.prod(attributes["strides"])
     return (

@@ -22,8 +22,6 @@ from tilewright.symbolic import prove_nonnegative
 # Bounds a kernel's size, and the depth of the expressions in it.
 _MAX_OPS = 48
 _MOST_PLANES = 4
-# Fewer channels than these can each stream from a plane of their own.
-_FEWEST_GATHERED = 8
 # A product with so many rows, terms and columns gains more from a copy of its left operand than that costs.
 _WORTH_A_COPY = 192
 
@@ -137,11 +135,9 @@ def would_be_gathered(op: ir.Operation, anchor: ir.Operation) -> bool:
         # Each term of a sum would be in a cache line of its own, which few of a cache's sets can take.
         sizes = type_of(op.result).shape[-2:] + type_of(anchor.result).shape[-1:]
         return all(estimate(size) >= _WORTH_A_COPY for size in sizes)
-    if ops.declaration(anchor) is conv_padded:
+    if ops.declaration(anchor) in (conv_packed, conv_padded):
         # It loads number by number, and can follow a few planes, such as colours, side by side.
         return not prove_nonnegative(_MOST_PLANES - type_of(op.result).shape[-1])
-    if ops.declaration(anchor) is conv_packed:
-        return estimate(type_of(op.result).shape[-1]) >= _FEWEST_GATHERED
     return ops.declaration(anchor) in (conv_depthwise, conv_winograd, winograd_input)
 
 

@@ -113,6 +113,7 @@ ROWS = {
         row("softmax", X, axis=0),
         row("log_softmax", X, axis=1),
         row("layer_norm", normal(2, N, 4), VECTOR, normal(4, seed=1), epsilon=0.1),
+        row("layer_norm_gradient", X, Y, epsilon=0.1),
         row("dropout", X, rate=0.5, shared=[]),
         row(
             "batch_norm",
@@ -160,6 +161,7 @@ ROWS = {
             groups=2,
         ),
         row("conv", normal(N, 16, 8), normal(4, 8, 2), **sliding(1, strides=[2], dilations=[2]), groups=2),
+        row("conv_implicit", normal(N, M, 4), normal(2, 4, 2), window=[2], **sliding(1, before=[1])),
         row("conv_depthwise", IMAGE, normal(2, 6), **sliding(1, after=[1])),
         row("conv_padded", normal(N, M, 4), normal(2, 1, 4, 4), window=[2], filters=2, **sliding(1)),
         row(

@@ -53,7 +53,8 @@ func.func @main(%w: tensor<9xf32> {tw.name = "w"}, %i: tensor<i64>, %j: tensor<i
 
 // A loop's tape holds only what the way back reads, which here is one value.
 !s = tensor<f32>
-// CHECK: "graph.type"() {constructors = ["Nil", "Cons"], fields = [tuple<>, tuple<!graph.data<"Tape">, tensor<f32>, !graph.shape<[]>>]
+// CHECK-LABEL: "graph.type"() {constructors = ["Nil", "Cons"], fields = [tuple<>, tuple<!graph.data<"Tape">, tensor<f32>, !graph.shape<[]>>]
+// CHECK-LABEL: @main(
 // CHECK: "graph.while"
 // CHECK: %[[Y:.*]] = "graph.exp"
 // CHECK: unrealized_conversion_cast %{{.*}}, %[[Y]], %

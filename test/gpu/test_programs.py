@@ -72,6 +72,17 @@ def test_writes_in_place_and_not_after_a_bad_index():
         exe(w, log, x, np.zeros(4, "int32"))
 
 
+def test_a_written_input_must_be_apart_from_those_in_a_tuple():
+    def code(bb, log, pair):
+        bb.emit(graph.write(log, pair[0], (0,)))
+        return pair[1]
+
+    exe = emulated(module_of(code, log=Tensor((4,)), pair=graph.Tuple(Tensor((4,)), Tensor((4,)))))
+    for log in np.zeros(4, "float32"), exe.to_device(np.zeros(4, "float32")):
+        with pytest.raises(tw.Error, match="share memory"):
+            exe(log, (np.ones(4, "float32"), log))
+
+
 def test_loops_and_sizes_that_depend_on_data():
     exe, x = emulated(programs.doubling()), np.array([1, 3, 2], "float32")
     assert_all_close(exe(x), programs.doubling_results(x))

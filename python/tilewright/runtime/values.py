@@ -14,7 +14,7 @@ from tilewright.runtime import abi
 from tilewright.runtime.externs import view
 from tilewright.runtime.memory import address_of, words_at
 from tilewright.runtime.signature import Array, as_array
-from tilewright.runtime.written import Span
+from tilewright.runtime.written import Span, span_of
 from tilewright.symbolic import Shape
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import DataType, FunctionType, ShapeType, TupleType, ValueType
@@ -33,11 +33,11 @@ class Data(NamedTuple):
 
 
 class Placed(NamedTuple):
-    """A tensor where kernels can read it, for as long as `owner` lives."""
+    """A tensor where kernels can read it, for as long as `owner` lives. `source` is the memory given."""
 
     address: int
     shape: tuple[int, ...]
-    nbytes: int
+    source: Span
     owner: object
 
 
@@ -49,7 +49,7 @@ class Tensors:
     def take(self, what: str, value: Any, wanted: TensorType, copy: bool) -> Placed:
         array = as_array(what, value, wanted)
         array = array.copy() if copy else array
-        return Placed(address_of(array), array.shape, array.nbytes, array)
+        return Placed(address_of(array), array.shape, span_of(what, array), array)
 
     def give(self, address: int, shape: Sequence[int], dtype: str) -> Any:
         """A copy."""
@@ -125,7 +125,7 @@ class Writer:
         if tensor.shape != wanted.shape and not _fits(tensor.shape, wanted.shape):
             raise Error(f"{what} must hold {wanted} there, not an array of shape {tensor.shape}")
         self._kept.append(tensor.owner)
-        self.spans.append((what, tensor.address, tensor.nbytes))
+        self.spans.append(tensor.source)
         return tensor
 
     def _taken_apart(

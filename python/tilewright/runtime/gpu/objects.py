@@ -13,6 +13,7 @@ from tilewright.runtime.gpu.workspace import Workspace
 from tilewright.runtime.memory import address_of
 from tilewright.runtime.signature import as_array
 from tilewright.runtime.values import Placed, Tensors
+from tilewright.runtime.written import span_of
 from tilewright.tensor_type import TensorType
 
 
@@ -30,12 +31,12 @@ class DeviceTensors(Tensors):
             array = as_array(what, value, wanted)
             tensor = arrays.empty(device, array.shape, dtype, self._workspace.pool)
             device.upload(tensor.address, address_of(array), array.nbytes, stream)
-            return Placed(tensor.address, tensor.shape, tensor.nbytes, (tensor, array))
+            return Placed(tensor.address, tensor.shape, span_of(what, array), (tensor, array))
         given = tensor = borrow(what, value, library, dtype, device, stream, False)
         if copy:
             tensor = arrays.empty(device, given.shape, dtype, self._workspace.pool)
             device.copy(tensor.address, given.address, given.nbytes, stream)
-        return Placed(tensor.address, tensor.shape, tensor.nbytes, (tensor, given))
+        return Placed(tensor.address, tensor.shape, (what, given.address, given.nbytes), (tensor, given))
 
     def give(self, address: int, shape: Sequence[int], dtype: str) -> Any:
         workspace = self._workspace

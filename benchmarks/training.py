@@ -5,8 +5,8 @@
 A step is the forward pass, the loss, the backward pass and the update. Both sides start from the same
 weights, and must give the same first losses. PyTorch has its optimizers' default settings.
 
-Memory is how far the resident peak of a fresh Linux process rises as it gets a model and takes a few steps. Ours
-loads the step from a file, so the compiler is not counted, and nor are PyTorch's libraries.
+Memory is how far the resident peak of a fresh Linux process rises as it gets a model and takes a few steps.
+Ours loads the step from a file, so the compiler is not counted, and nor are PyTorch's libraries.
 """
 
 import argparse

@@ -5,8 +5,8 @@ from mlir import ir
 from tilewright import symbolic as sym
 from tilewright.dialects.diagnostics import errors_at
 from tilewright.dialects.functions import append_input
-from tilewright.dialects.graph import constants, in_place, modes, ops
-from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph import checks, constants, in_place, modes, ops
+from tilewright.dialects.graph.declare import Requirement, expect
 from tilewright.dialects.graph.elementwise import add, cast, divide, maximum, multiply, sqrt, subtract
 from tilewright.dialects.graph.movement import reshape, size_value
 from tilewright.dialects.graph.reduction import reduce_mean
@@ -103,7 +103,10 @@ def _normalized_by_batch(op: ir.Operation, moved: dict[ir.Value, ir.Value]) -> i
     mean = reduce_mean(x, axes=axes)
     centred = subtract(x, mean)
     variance = reduce_mean(multiply(centred, centred), axes=axes)
-    count = cast(size_value(value=sym.product(type_of(x).shape[k] for k in axes)), dtype=type_of(x).dtype)
+    size = sym.product(type_of(x).shape[axis] for axis in axes)
+    if not sym.prove_less(0, size):  # An empty batch would leave the running statistics NaN.
+        checks.require(Requirement(1, "<=", size))
+    count = cast(size_value(value=size), dtype=type_of(x).dtype)
     one = _number(1, x)
     unbiased = multiply(variance, divide(count, maximum(subtract(count, one), one)))
     for running, seen in zip(list(op.operands)[3:], (mean, unbiased), strict=True):

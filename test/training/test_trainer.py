@@ -1,12 +1,18 @@
 """`Trainer` on built models."""
 
+from functools import partial
+from random import Random
+
 import numpy as np
 import pytest
 
 import tilewright as tw
 from support.graphs import assert_matches
 from support.training import LABELS, WEIGHTS, X, model, snapshot, trainer, wave
-from tilewright import graph
+from tilewright import graph, tuning
+from tilewright.database.records import Record
+from tilewright.database.sqlite import open_database
+from tilewright.targets import host_target
 from tilewright.training import SGD
 
 
@@ -58,6 +64,7 @@ def test_a_bad_batch_changes_nothing():
     for batch, problem in [
         ((X, LABELS + 1), "index 3 is out of range"),
         ((X, LABELS[1:]), '"target"'),
+        ((X[:0], LABELS[:0]), "needs 1 <= n"),
         ((X,), 'missing "target"'),
         ((X.astype("float64"), LABELS), "must be float32"),
     ]:
@@ -90,12 +97,31 @@ def test_the_progress_bar(capsys):
 
 
 @pytest.mark.models
-def test_a_fixed_batch_size_and_a_tuning_database(tmp_path):
-    plain, database = trainer(batch=8, threads=1), tmp_path / "tuning.db"
-    tw.tune(plain.module, threads=1, seconds=15, database=database)
-    tuned = trainer(batch=8, threads=1, database=database)
-    assert tuned.fit(X, LABELS) == pytest.approx(plain.fit(X, LABELS), abs=1e-5) and tuned.steps == 2
-    assert tuned.executable.tuning.hits
+@pytest.mark.parametrize("seed", range(3))
+def test_any_tuned_schedules_give_the_same_step(tmp_path, seed):
+    """Those of the kernels that overwrite a weight too, which the tuner only runs on separate arrays."""
+    bb, x = graph.Builder(), graph.Var("x", graph.Tensor((24, 40)))
+    w, v = (graph.Var(name, graph.Tensor((40, 40))) for name in "wv")
+    with bb.function("main", [x, w, v]):
+        bb.emit_func_output(graph.dense(graph.tanh(x @ w), v))
+    make = partial(
+        tw.Trainer, bb.get(), "mse", SGD(0.5), weights=dict.fromkeys("wv", wave(40, 40) / 4), threads=2
+    )
+    plain, space, database = (
+        make(),
+        tuning.PostOrderApply(),
+        open_database(tmp_path / "tuning.db", create=True),
+    )
+    for task in tuning.extract_tasks(plain.module, threads=2):
+        context = tuning.TuneContext(task, host_target(), list(space.postprocs), None, random := Random(seed))
+        sketches = space.generate_design_space(context)
+        samples = (context.candidate(tw.Trace(random.choice(sketches).trace.insts)) for _ in range(100))
+        trace = next(filter(None, samples)).sch.trace.as_json()
+        database.add(Record(task.key, trace, [{}], [1.0], [2.0], verdict=True), task.text)
+    tuned, data = make(database=database), (wave(50, 40), wave(50, 40)[::-1])
+    assert tuned.fit(*data) == pytest.approx(plain.fit(*data), rel=1e-5) and tuned.steps == 2
+    assert_matches(tuned.weights["w"], plain.weights["w"])
+    assert any("matmul" in name and "subtract" in name for name in tuned.executable.tuning.hits)
 
 
 @pytest.mark.models
@@ -135,6 +161,7 @@ def in_a_loop():
         (lambda: trainer(weights={"w": WEIGHTS["w"]}), 'updates the input "mean"'),
         (lambda: trainer(frozen=["z*"]), r'no weight matches "z\*"'),
         (lambda: trainer().fit(X, LABELS[1:]), "equally many rows"),
+        (lambda: trainer(frozen="w"), "a list of patterns"),
         (lambda: trainer().fit(X), "an array for each of x, target"),
         (lambda: trainer(batch=8).fit(X, LABELS, batch_size=4), "fixed at 8"),
         (lambda: tw.Trainer(str(model()), "mse", SGD()), "expected a Module"),

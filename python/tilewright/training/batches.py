@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Integral
 
 import numpy as np
 
@@ -30,7 +31,9 @@ class Batches:
         lengths = {name: len(array) for name, array in self._arrays.items()}
         expect(len(set(lengths.values())) == 1, f"the arrays must have equally many rows, not {lengths}")
         self._size, self._rows = (fixed or _BATCH_SIZE) if size is None else size, max(lengths.values())
-        expect(isinstance(self._size, int) and self._size > 0, f"batch_size must be above 0, not {size!r}")
+        expect(
+            isinstance(self._size, Integral) and self._size > 0, f"batch_size must be above 0, not {size!r}"
+        )
         expect(
             fixed in (None, self._size), f"the model's batch size is fixed at {fixed}, so it can't be {size}"
         )

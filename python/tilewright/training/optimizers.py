@@ -22,20 +22,22 @@ def gradient_name(weight: str) -> str:
     return f"{weight}/gradient"
 
 
-def check_range(name: str, value: object, below: float = math.inf) -> None:
-    limit = "" if below == math.inf else f" and below {below}"
-    holds = isinstance(value, Real) and 0 <= float(value) < below
-    expect(holds, f"{name} must be a number that is at least 0{limit}, not {value!r}")
+def in_range(name: str, value: object, below: float = math.inf) -> float:
+    """As Python's own float, which adapts to a weight's element type."""
+    if not isinstance(value, Real) or not 0 <= float(value) < below:
+        limit = "" if below == math.inf else f" and below {below}"
+        raise Error(f"{name} must be a number that is at least 0{limit}, not {value!r}")
+    return float(value)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Optimizer(ABC):
     """A subclass defines `update`, and names in `slots` the tensors that it keeps for each weight."""
 
     learning_rate: float = 1e-3
 
     def __post_init__(self) -> None:
-        check_range("learning_rate", self.learning_rate)
+        self.learning_rate = in_range("learning_rate", self.learning_rate)
 
     @property
     def slots(self) -> Sequence[str]:
@@ -103,7 +105,7 @@ def emit_updates(
     return new
 
 
-@dataclass(frozen=True)
+@dataclass
 class SGD(Optimizer):
     """Gradient descent, as PyTorch's. `weight_decay` adds that share of a weight to its gradient."""
 
@@ -113,8 +115,8 @@ class SGD(Optimizer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_range("momentum", self.momentum, 1)
-        check_range("weight_decay", self.weight_decay)
+        self.momentum = in_range("momentum", self.momentum, 1)
+        self.weight_decay = in_range("weight_decay", self.weight_decay)
         expect(not self.nesterov or self.momentum > 0, "Nesterov's method needs a momentum above 0")
 
     @property
@@ -131,7 +133,7 @@ class SGD(Optimizer):
         return [weight - graph.astype(rate, weight.dtype) * slope, *velocities]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Adam(Optimizer):
     """As PyTorch's. `weight_decay` adds that share of a weight to its gradient."""
 
@@ -142,10 +144,9 @@ class Adam(Optimizer):
     def __post_init__(self) -> None:
         super().__post_init__()
         expect(isinstance(self.betas, Sequence) and len(self.betas) == 2, "betas must be two numbers")
-        for beta in self.betas:
-            check_range("a beta", beta, 1)
-        check_range("epsilon", self.epsilon)
-        check_range("weight_decay", self.weight_decay)
+        self.betas = in_range("a beta", self.betas[0], 1), in_range("a beta", self.betas[1], 1)
+        self.epsilon = in_range("epsilon", self.epsilon)
+        self.weight_decay = in_range("weight_decay", self.weight_decay)
 
     @property
     def slots(self) -> Sequence[str]:
@@ -171,7 +172,7 @@ class Adam(Optimizer):
         return weight, gradient + self.weight_decay * weight if self.weight_decay else gradient
 
 
-@dataclass(frozen=True)
+@dataclass
 class AdamW(Adam):
     """Adam, with weights that shrink by `learning_rate * weight_decay` at each step."""
 

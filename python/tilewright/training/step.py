@@ -32,7 +32,7 @@ def with_loss(model: Module, loss: str | None, output: str | None, mode: str) ->
             set_results(main, {"loss": _scalar(main, output or "")})
     else:
         append_loss(module, f"{loss} {output or ''}")
-    set_mode(module, mode)
+    set_mode(module, str(mode))
     return module
 
 

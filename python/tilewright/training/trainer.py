@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from numbers import Integral
 from types import MappingProxyType
 from typing import Any
 
@@ -14,6 +15,7 @@ from tilewright.database.sqlite import PathLike
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.module import Module, typed_copy, verify
+from tilewright.errors import Error
 from tilewright.graph.params import bind_params
 from tilewright.passes.graph.set_mode import SEED
 from tilewright.runtime.executable import Executable
@@ -23,7 +25,7 @@ from tilewright.runtime.thread_pool import checked_threads
 from tilewright.targets import Target, parse_target
 from tilewright.training import checkpoints
 from tilewright.training.batches import Batches, progress_bar
-from tilewright.training.optimizers import RATE, STEPS, Optimizer, check_range
+from tilewright.training.optimizers import RATE, STEPS, Optimizer, in_range
 from tilewright.training.resident import Bound, Resident
 from tilewright.training.step import add_updates, with_loss
 from tilewright.training.weights import input_types, take_weights, zeros
@@ -57,13 +59,17 @@ class Trainer:
         database: RecordStore | PathLike | None = None,
     ):
         expect(isinstance(optimizer, Optimizer), f"expected an optimizer such as Adam(), not {optimizer!r}")
-        expect(isinstance(seed, int) and 0 <= seed < 2**31, f"a seed is from 0 to 2**31 - 1, not {seed!r}")
+        expect(
+            isinstance(seed, Integral) and 0 <= seed < 2**31, f"a seed is from 0 to 2**31 - 1, not {seed!r}"
+        )
         checked_threads(threads)
         self._compile = partial(compile, target=parse_target(target), threads=threads, database=database)
         self._optimizer, self._model = optimizer, typed_copy(model)
         with mlir_context():
             verify(self._model)
             weights, trained = take_weights(self._model, {} if weights is None else weights, frozen)
+            for name in input_types(self._model).keys() & {STEPS, RATE, SEED, _SHUFFLE_SEED, "__metadata__"}:
+                raise Error(f'a trainer needs the name "{name}" itself: give the model\'s input another')
             self._evaluation = with_loss(self._model, loss, output, "evaluation")
             self._step = with_loss(self._model, loss, output, mode)
             add_updates(self._step, trained, optimizer)
@@ -75,7 +81,7 @@ class Trainer:
         self._resident = Resident(self._arrays, on_host=[RATE])
         self.learning_rate = optimizer.learning_rate
         if SEED in state:
-            self._resident.write(SEED, seed << 32)
+            self._resident.write(SEED, int(seed) << 32)
 
     @property
     def module(self) -> Module:
@@ -108,8 +114,7 @@ class Trainer:
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
-        check_range("learning_rate", rate)
-        self._resident.write(RATE, rate)
+        self._resident.write(RATE, in_range("learning_rate", rate))
 
     def step(self, /, *batch: object, **named: object) -> float:
         """Train on the model's inputs and then the target. Gives the loss as it was before the update."""
@@ -134,7 +139,7 @@ class Trainer:
         progress: bool | None = None,
     ) -> list[float]:
         """Step through whole arrays, and give each step's loss. `checkpoint` is saved after each epoch."""
-        expect(isinstance(epochs, int) and epochs >= 0, f"epochs must be a whole number, not {epochs!r}")
+        expect(isinstance(epochs, Integral) and epochs >= 0, f"epochs must be a whole number, not {epochs!r}")
         expect(len(data) == len(self._data), f"fit takes an array for each of {', '.join(self._data)}")
         batches, losses = Batches(dict(zip(self._data, data, strict=True)), self._data, batch_size), []
         with progress_bar(epochs * batches.count, progress) as advance:

@@ -71,7 +71,8 @@ def _name_of(value: ir.Value) -> str | None:
 
 
 def _matching(names: Sequence[str], patterns: Sequence[str]) -> set[str]:
-    expect(not isinstance(patterns, str), f'frozen is a list of patterns, as in frozen=["{patterns}"]')
+    is_list = isinstance(patterns, list | tuple | set) and all(isinstance(each, str) for each in patterns)
+    expect(is_list, f'frozen is a list of patterns, such as ["encoder.*"], not {patterns!r}')
     found = {pattern: [name for name in names if fnmatchcase(name, pattern)] for pattern in patterns}
     for pattern, matches in found.items():
         expect(

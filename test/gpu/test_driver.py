@@ -19,6 +19,7 @@ from support.gpu_programs import assert_all_close
 from support.mock_driver import ILLEGAL_ADDRESS, MockDriver, has_real_driver
 from support.programs import module_of
 from tilewright import tuning
+from tilewright import loop
 from tilewright.backend.gpu_build import GpuBuild
 from tilewright.backend.isolation import WorkerSpoiled
 from tilewright.cli.main import main
@@ -173,6 +174,18 @@ def test_inputs_that_were_one_tensor_can_part():
     x, y = exe.to_device(rows(3)), exe.to_device(rows(3) * 5)
     for a, b, factor in [(x, x, -1)] * 4 + [(x, y, -9), (y, x, 3), (y, y, -5)] * 3:
         assert_all_close([exe(a, b)], [rows(3) * factor])
+
+
+def test_scratch_memory_grows_under_graphs_that_used_it(driver):
+    x = loop.placeholder(("n", 8), "float32", name="x")
+    k, count = loop.reduce_axis(8), x.shape[0]
+    sums = loop.compute((count,), lambda i: loop.sum(x[i, k], k), name="sums")
+    y = loop.compute((count,), lambda i: sums[i] - sums[count - 1 - i], name="y")
+    exe = tw.compile(loop.function([x], [y]), "cuda:sm_80")
+    assert exe._code.kernels[0].plan.scratch_bytes != 0
+    for n in 3, 3, 3, 200, 200, 3, 3, 3:
+        assert_all_close([exe(rows(n))], [rows(n).sum(1) - rows(n).sum(1)[::-1]])
+    assert driver.calls["cuGraphLaunch"] == 5
 
 
 def test_a_bad_index_is_found_in_a_replay(driver, lookup):

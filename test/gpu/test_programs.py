@@ -91,6 +91,18 @@ def test_loops_and_sizes_that_depend_on_data():
     assert_all_close(results, programs.doubling_results(x))
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_on_the_way_into_a_callback_ends_the_call(monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    exe, x = emulated(programs.doubling()), np.array([1, 3, 2], "float32")
+    with monkeypatch.context() as patch, pytest.raises(tw.Error, match="the call was interrupted"):
+        patch.setattr("tilewright.runtime.gpu.services.remember_exception", interrupt)
+        exe(x)
+    assert_all_close(exe(x), programs.doubling_results(x))
+
+
 def test_data_types_closures_and_external_functions():
     check_every_kind(emulated(of_every_kind()), counts=(3,))
 

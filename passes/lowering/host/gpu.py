@@ -19,6 +19,7 @@ from tilewright.passes.lowering.host.frame import Frame, word
 from tilewright.passes.lowering.host.function import TRACED, FunctionWriter, Shared
 from tilewright.passes.lowering.host.values import Held, Values
 from tilewright.passes.lowering.write_in_place import check_write
+from tilewright.runtime.abi import FAILURE, IN_PYTHON
 from tilewright.runtime.call import BAD_INDEX
 from tilewright.runtime.gpu import abi
 from tilewright.symbolic import Dim
@@ -27,13 +28,25 @@ from tilewright.tensor_type import TensorType, itemsize
 from tilewright.value_types import sizes_of
 
 
+def _expect_python(frame: Frame) -> None:
+    """The call has failed until the Python code that comes next says otherwise."""
+    pointers.store(word(IN_PYTHON), frame.state, FAILURE)
+
+
+def _call_service(frame: Frame, name: str, result: ir.Type | None, *arguments: ir.Value) -> ir.Value:
+    frame.leave_if_failed()
+    _expect_python(frame)
+    answer = pointers.call_external(name, result, frame.state, *arguments)
+    frame.leave_if_failed()
+    return answer
+
+
 class _DeviceValues(Values):
     def allocate(self, value: ir.Value, tensor: TensorType) -> None:
         if not tensor.is_static:
             self._check_size(tensor)
         owner, size = self.new([], room=word(8)), self._frame.size(tensor.nbytes)
-        address = pointers.call_external(abi.ALLOCATE, pointers.pointer(), self._frame.state, owner, size)
-        self._frame.leave_if_null(address)
+        address = _call_service(self._frame, abi.ALLOCATE, pointers.pointer(), owner, size)
         self.held[value] = Held(address, owner)
 
 
@@ -59,28 +72,27 @@ class GpuFunctionWriter(FunctionWriter):
             with op.location:
                 report = self._frame.read_state(abi.REPORT, pointers.pointer())
                 pointers.call_external(abi.REPORT_KERNEL, None, report, self._frame.state)
-                pointers.call_external(abi.REPORTED, None, self._frame.state)
+                _call_service(self._frame, abi.REPORTED, None)
 
     def _launch_support(self, name: str, buffers: Sequence[ir.Value], sizes: Sequence[Dim]) -> None:
         pointers.call_external(name, None, *buffers, *map(self._frame.size, sizes), self._frame.state)
 
     def _readable(self, value: ir.Value) -> ir.Value:
         size, address = self._frame.size(type_of(value).nbytes), self.values.address(value)
-        copy = pointers.call_external(abi.READ, pointers.pointer(), self._frame.state, address, size)
-        self._frame.leave_if_failed()
-        return copy
+        return _call_service(self._frame, abi.READ, pointers.pointer(), address, size)
 
     def _is(self, op: ir.Operation) -> None:
         self._flags[op.result] = self._has_tag(op)
         if any(user.name != "graph.branch" for user in users(op.result)):
             self.values.allocate(op.result, type_of(op.result))
             byte = arith.extui(pointers.word(), self._flags[op.result])
-            pointers.call_external(abi.SET, None, self._frame.state, self.values.address(op.result), byte)
+            _call_service(self._frame, abi.SET, None, self.values.address(op.result), byte)
 
     def _holds(self, flag: ir.Value) -> ir.Value:
         return self._flags[flag] if flag in self._flags else super()._holds(flag)
 
     def _extern_arguments(self, data: ir.Value, dimensions: ir.Value) -> list[ir.Value]:
+        _expect_python(self._frame)
         return [data, dimensions, self._frame.state]
 
     def _mark(self, op: ir.Operation) -> None:

@@ -34,7 +34,10 @@ def _emit_launcher(module: Any, kernel: DeviceKernel, numbers: Iterator[int]) ->
     values, places = (emit.builder.ptrtoint(emit.builder.alloca(WORD, total), WORD) for _ in range(2))
     if plan.scratch_bytes != 0:
         needed = size(plan.scratch_bytes)
-        with emit.builder.if_then(emit.compare(needed, ">", emit.load(state, gpu_abi.SCRATCH_BYTES))):
+        is_short = emit.compare(needed, ">", emit.load(state, gpu_abi.SCRATCH_BYTES))
+        is_sound = emit.compare(emit.load(state, abi.FAILURE), "==", 0)
+        with emit.builder.if_then(emit.builder.and_(is_short, is_sound)):
+            emit.store(abi.IN_PYTHON, state, abi.FAILURE)
             emit.call(gpu_abi.GROW, VOID, state, needed)
     scratch, device_state = (emit.load(state, field) for field in (gpu_abi.SCRATCH, gpu_abi.DEVICE_STATE))
     for position, value in enumerate([*given[:count], scratch, *given[count:], device_state]):

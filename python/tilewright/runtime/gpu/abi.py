@@ -11,6 +11,9 @@ function gets the state as a third argument. These services are in Python:
     void tw_gpu_reported(state)                                   the report has just been launched
     void tw_gpu_mark(state, int64_t site, flops, bytes)           before and after a launch that is traced
 
+Ctrl-C can end a callback before its first line, and what it returns is then undefined. So but for a mark,
+FAILURE is set to IN_PYTHON before each, and the service or the external function clears it as it ends.
+
 Kernels fail into a state of their own, on the device, and later ones still run: they can't leave their
 buffers whatever those hold. After the last one that can fail, a kernel reports that state to the host.
 

@@ -28,8 +28,9 @@ def _service(function: Callable[..., int | None], count: int) -> Any:
 
     def guarded(state: int, *words: int) -> int:
         with remember_exception():
-            return function(_workspace_of(state), state, *words) or 0
-        words_at(state)[abi.FAILURE] = abi.IN_PYTHON
+            answer = function(_workspace_of(state), state, *words) or 0
+            words_at(state)[abi.FAILURE] = 0
+            return answer
         return 0
 
     return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (count + 2))(guarded)
@@ -66,7 +67,7 @@ def _reported(workspace: Workspace, state: int) -> None:
         workspace.reported.record(words_at(state)[gpu_abi.STREAM])
 
 
-def _mark(_workspace: Workspace, _state: int, site: int, flops: int, moved: int) -> None:
+def _mark(_state: int, site: int, flops: int, moved: int) -> None:
     if (watch := current_watch()) is not None:
         watch.mark(site, flops, moved)
 
@@ -78,7 +79,7 @@ _SERVICES = {
     gpu_abi.SET: _service(_set, 2),
     gpu_abi.GROW: _service(_grow, 1),
     gpu_abi.REPORTED: _service(_reported, 0),
-    gpu_abi.MARK: _service(_mark, 3),
+    gpu_abi.MARK: ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(_mark),
 }
 
 
@@ -100,7 +101,9 @@ def external(call: ExternCall, given: Mapping[str, Function] | None) -> Any:
             sizes = iter(words_at(dimensions)[: sum(tensor.rank for tensor in tensors)])
             shapes = [tuple(next(sizes) for _ in tensor.shape) for tensor in tensors]
             addresses, stream = words_at(data)[: len(tensors)], words_at(state)[gpu_abi.STREAM]
-            return int(run(call, _workspace_of(state), stream, addresses, shapes))
+            status = int(run(call, _workspace_of(state), stream, addresses, shapes))
+            words_at(state)[abi.FAILURE] = 0
+            return status
         return 1
 
     return ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 3)(guarded)

@@ -139,6 +139,8 @@ class Workspace:
             if not self.device.is_capturing(state[gpu_abi.STREAM]):
                 self.finish()
         code, number, detail = state[abi.FAILURE], state[abi.FIRST_DETAIL], state[abi.SECOND_DETAIL]
+        if code == abi.IN_PYTHON:
+            raise Error("the call was interrupted")
         if code not in (gpu_abi.LAUNCH_FAILED, gpu_abi.GRID_TOO_LARGE):
             self.resident.program.raise_failure(state)
         name = self.resident.code.launches[number][0].name

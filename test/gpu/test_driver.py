@@ -18,8 +18,7 @@ from support.deployed import check_every_kind, halve, rows
 from support.gpu_programs import assert_all_close
 from support.mock_driver import ILLEGAL_ADDRESS, MockDriver, has_real_driver
 from support.programs import module_of
-from tilewright import tuning
-from tilewright import loop
+from tilewright import loop, tuning
 from tilewright.backend.gpu_build import GpuBuild
 from tilewright.backend.isolation import WorkerSpoiled
 from tilewright.cli.main import main

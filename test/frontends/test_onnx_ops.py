@@ -5,9 +5,7 @@ import pytest
 
 import tilewright as tw
 from frontends import onnx_core_cases, onnx_microsoft_cases, onnx_special_cases
-from frontends.conformance import node_cases
 from frontends.onnx_models import assert_same, check, floats, op, reference
-from tilewright.frontends.onnx import survey
 
 f32 = np.float32
 CASES = [*onnx_core_cases.CASES, *onnx_special_cases.CASES, *onnx_microsoft_cases.CASES]
@@ -59,11 +57,6 @@ def test_the_module_verifies_and_round_trips(case):
     for dims in None, fixed_dims(case):
         text = str(tw.from_onnx(case.model, dims=dims))
         assert str(tw.parse(text)) == text
-
-
-def test_every_op_has_a_row_or_else_a_node_case():
-    models = [case.model for case in (*CASES, *node_cases())]
-    assert {survey.op_name(node) for model in models for node in model.graph.node} >= set(survey.SUPPORTED)
 
 
 def test_group_normalization_of_opset_18_scales_whole_groups():

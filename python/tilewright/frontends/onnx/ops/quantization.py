@@ -14,6 +14,7 @@ from tilewright.frontends.arrays import (
     take,
     where,
 )
+from tilewright.frontends.broadcasting import stretched
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.onnx.ops.casts import converted
 from tilewright.frontends.onnx.ops.contraction import matmul
@@ -30,6 +31,12 @@ def _on_axis(parameter: Value, axis: int, rank: int) -> Value:
     return along(parameter, axis_of(axis, rank), rank) if parameter.rank == 1 else parameter
 
 
+def _fitted(parameter: Value, x: Value) -> Value:
+    """A symbolic length may turn out to be 1, which is one number for the whole tensor."""
+    expect_broadcasts_to(parameter := stretched(parameter, x.shape), x.shape)
+    return parameter
+
+
 def _spread(node: Node, parameter: Value, x: Value) -> Value:
     axis, block = node.attribute("axis", 1), node.attribute("block_size", 0)
     expect(block >= 0, "block_size can't be negative")
@@ -40,8 +47,7 @@ def _spread(node: Node, parameter: Value, x: Value) -> Value:
         parameter = take(parameter, positions(x.shape[axis]) / block, axis)
     else:
         parameter = _on_axis(parameter, axis, x.rank)
-    expect_broadcasts_to(parameter, x.shape)
-    return parameter
+    return _fitted(parameter, x)
 
 
 def _stated_type(node: Node, name: str) -> str | None:
@@ -100,8 +106,7 @@ def _centred(x: Value, zero: Value | None, axis: int) -> Value:
     wide = x.astype("int32" if "int" in x.dtype else "float32")
     if zero is None:
         return wide
-    expect_broadcasts_to(zero := _on_axis(zero, axis, x.rank), x.shape)
-    return wide - zero.astype(wide.dtype)
+    return wide - _fitted(_on_axis(zero, axis, x.rank), x).astype(wide.dtype)
 
 
 def matmul_integer(
@@ -112,10 +117,11 @@ def matmul_integer(
     return matmul(node, left.astype(dtype), right.astype(dtype))
 
 
-def _requantized(total: Value, scales: Value, y_scale: Value, y_zero: Value) -> Value:
-    factor = scales / _on_axis(y_scale, -2, total.rank).astype("float32")
-    expect_broadcasts_to(factor, total.shape)
-    ratio, zero = total.astype("float32") * factor, _on_axis(y_zero, -2, total.rank)
+def _requantized(total: Value, a_scale: Value, b_scale: Value, y_scale: Value, y_zero: Value) -> Value:
+    a, b, y = (
+        _fitted(x, total).astype("float32") for x in (a_scale, b_scale, _on_axis(y_scale, -2, total.rank))
+    )
+    ratio, zero = total.astype("float32") * (a * b / y), _fitted(_on_axis(y_zero, -2, total.rank), total)
     if "int" in zero.dtype:
         return _rounded(ratio, zero, zero.dtype)
     return converted(ratio + zero.astype("float32"), zero.dtype, True)
@@ -123,8 +129,8 @@ def _requantized(total: Value, scales: Value, y_scale: Value, y_zero: Value) -> 
 
 def _qlinear_matmul(node: Node, *inputs: Value) -> Value:
     a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = inputs
-    scales = _on_axis(a_scale, -2, a.rank).astype("float32") * _on_axis(b_scale, -1, b.rank).astype("float32")
-    return _requantized(matmul_integer(node, a, b, a_zero, b_zero), scales, y_scale, y_zero)
+    scales = _on_axis(a_scale, -2, a.rank), _on_axis(b_scale, -1, b.rank)
+    return _requantized(matmul_integer(node, a, b, a_zero, b_zero), *scales, y_scale, y_zero)
 
 
 def _conv_integer(
@@ -141,7 +147,7 @@ def _conv_integer(
 def _qlinear_conv(node: Node, *inputs: Value) -> Value:
     x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, *bias = inputs
     total = _conv_integer(node, x, w, x_zero, w_zero, *bias)
-    return _requantized(total, x_scale * _on_axis(w_scale, 1, total.rank), y_scale, y_zero)
+    return _requantized(total, x_scale, _on_axis(w_scale, 1, total.rank), y_scale, y_zero)
 
 
 CONVERTERS: dict[str, Converter] = {

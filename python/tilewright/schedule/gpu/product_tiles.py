@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from tilewright.targets.gpu import VECTOR_BYTES, Gpu
+from tilewright.targets.gpu import VECTOR_BYTES, WARP, Gpu
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,8 @@ class ProductSizes:
     operand_bytes: int
     sum_bytes: int
     has_tensor_cores: bool
+    # An operand is fetched element by element, from places that take some working out.
+    is_gathered: bool
 
     def without_tensor_cores(self) -> "ProductSizes":
         return replace(self, has_tensor_cores=False)
@@ -59,6 +61,8 @@ _THREAD_TILES = {
 }
 # The most bytes of sums that a thread keeps.
 _SUM_BYTES = 256
+# The most elements that a thread gathers in a step. Each keeps registers for its address and its tests.
+_GATHERED = 8
 
 
 def fitting_tiles(sizes: ProductSizes, gpu: Gpu) -> dict[ProductTile, float]:
@@ -67,11 +71,17 @@ def fitting_tiles(sizes: ProductSizes, gpu: Gpu) -> dict[ProductTile, float]:
         tile: speed
         for tile, speed in tiles.items()
         if tile.shared_bytes(sizes.operand_bytes) <= gpu.shared_bytes
+        and _most_depth(tile, sizes) >= (16 if tile.on_tensor_cores else 8)
         and (
             tile.on_tensor_cores
             or tile.rows * tile.columns * max(sizes.sum_bytes, 4) <= _SUM_BYTES * math.prod(tile.workers)
         )
     }
+
+
+def _most_depth(tile: ProductTile, sizes: ProductSizes) -> int:
+    threads = math.prod(tile.workers) * (WARP if tile.on_tensor_cores else 1)
+    return _GATHERED * threads // max(tile.rows, tile.columns) if sizes.is_gathered else tile.depth
 
 
 def choose_tile(sizes: ProductSizes, gpu: Gpu) -> ProductTile:
@@ -84,6 +94,6 @@ def choose_tile(sizes: ProductSizes, gpu: Gpu) -> ProductTile:
 
     tile = min(tiles, key=time)
     depth, least = tile.depth, 16 if tile.on_tensor_cores else 8
-    while depth > least and depth >= 2 * sizes.depth:
+    while depth > least and (depth >= 2 * sizes.depth or depth > _most_depth(tile, sizes)):
         depth //= 2
     return replace(tile, depth=depth, stages=min(tile.stages, -(-sizes.depth // depth)))

@@ -51,7 +51,17 @@ class Product:
             operand_bytes=max(itemsize(a.type.dtype), itemsize(b.type.dtype)),
             sum_bytes=itemsize(sums.type.dtype),
             has_tensor_cores=is_half and sums.type.dtype == "float32",
+            is_gathered=any(_is_gathered(sums, read) for read in (a, b)),
         )
+
+
+def _is_gathered(block: Block, read: Read) -> bool:
+    """A convolution's patches are, unless they are made of whole vectors of channels."""
+    last, length = read.indices[-1], read.type.shape[-1]
+    if last in block.axes or isinstance(last, int):
+        return False
+    has_vectors = sym.mod(length * itemsize(read.type.dtype), VECTOR_BYTES) == 0
+    return not (has_vectors and last == sym.mod(block.axes[-1], length))
 
 
 def _uses(block: Block, read: Read, axis: int) -> bool:

@@ -128,6 +128,12 @@ def _image_gradient(
     g: Term, w: Term, space: Shape, *, strides: Ints, dilations: Ints, before: Shape, groups: int
 ) -> Term:
     """What no window reached gets zeros."""
+    if w.shape[:2] == (groups, 1) and set(strides) != {1}:
+        # A filter a channel does so little that products with zeros cost less than interleaving would.
+        g = _channels_last(g)
+        for axis, stride in enumerate(strides, 1):
+            g = spaced(g, axis, stride)
+        g, strides = _channels_first(g), (1,) * len(strides)
     rows = zip(g.shape[2:], strides, w.shape[2:], dilations, before, space, strict=True)
     after = tuple((n - 1) * stride + (k - 1) * gap + 1 - low - size for n, stride, k, gap, low, size in rows)
     return conv_transposed(g, w, strides, dilations, before, after, groups)

@@ -233,7 +233,7 @@ GRADIENTS.update(
     {
         add: lambda g, y, a, b: [g, g],
         subtract: lambda g, y, a, b: [g, -g],
-        multiply: lambda g, y, a, b: [g * b, g * a],
+        multiply: lambda g, y, a, b: [g * (a + a), None] if a.value == b.value else [g * b, g * a],
         divide: lambda g, y, a, b: [(share := g / b), -(share * y)],
         fmod: lambda g, y, a, b: [g, g * emit(rint, (y - a) / b)],
         remainder: lambda g, y, a, b: [g, -(g * emit(floor_divide, a, b))],

@@ -9,8 +9,10 @@ from mlir import ir
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.attention import SCORING, WEIGHING
 from tilewright.dialects.graph.contraction import matmul_packed
+from tilewright.dialects.graph.conv_gradients import conv_filter_gradient
 from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.graph.movement import only_splits, reshape, transpose
+from tilewright.dialects.graph.pool_gradients import window_put, window_spread
 from tilewright.dialects.graph.variants import choose
 from tilewright.dialects.graph.window import conv_depthwise, conv_packed, conv_padded
 from tilewright.dialects.graph.winograd import conv_winograd, winograd_input
@@ -21,6 +23,14 @@ from tilewright.symbolic import prove_nonnegative
 
 # Bounds a kernel's size, and the depth of the expressions in it.
 _MAX_OPS = 48
+_READ_IN_VECTORS = (
+    conv_depthwise,
+    conv_filter_gradient,
+    conv_winograd,
+    window_put,
+    window_spread,
+    winograd_input,
+)
 _MOST_PLANES = 4
 # A product with so many rows, terms and columns gains more from a copy of its left operand than that costs.
 _WORTH_A_COPY = 192
@@ -138,7 +148,7 @@ def would_be_gathered(op: ir.Operation, anchor: ir.Operation) -> bool:
     if ops.declaration(anchor) in (conv_packed, conv_padded):
         # It loads number by number, and can follow a few planes, such as colours, side by side.
         return not prove_nonnegative(_MOST_PLANES - type_of(op.result).shape[-1])
-    return ops.declaration(anchor) in (conv_depthwise, conv_winograd, winograd_input)
+    return ops.declaration(anchor) in _READ_IN_VECTORS
 
 
 def _place_of_operand(user: ir.Operation, number: int, places: dict[ir.Operation, _Place]) -> _Place | None:

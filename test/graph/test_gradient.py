@@ -9,7 +9,7 @@ from onnx import helper
 
 import tilewright as tw
 from frontends.onnx_models import floats, make_model, weights
-from support.differences import assert_close, check_gradient, module_of
+from support.differences import assert_close, check_gradient, check_second_order, module_of
 from support.graphs import random
 from tilewright import graph, loop, passes
 
@@ -43,6 +43,22 @@ def test_other_results_and_writes_pass_through():
     assert_close(cache, np.array([1, *(X * [1, 2, 3]), 5]))
     assert_close(of_x, 2 * X * [1, 4, 9])
     assert_close(of_cache, np.array([*(2 * X * X * [1, 2, 3]), 0, 10]) + np.eye(5)[0] * 2)
+
+
+@pytest.mark.parametrize("order", [1, pytest.param(2, marks=pytest.mark.models)])
+def test_a_spelled_out_norm_whose_mean_has_another_use(order):
+    def code(bb, x, scale):
+        waves = graph.sin(x * scale)
+        centred = waves - (mean := graph.mean(waves, 0, keepdims=True))
+        normal = centred * (scale / graph.sqrt(graph.mean(centred * centred, 0, keepdims=True) + 0.1))
+        return graph.sum(graph.sin(normal + mean))
+
+    module = module_of(code, x=graph.Tensor(("n", 2), "float64"), scale=graph.Tensor((), "float64"))
+    arrays = {"x": random(5, 2, dtype="float64"), "scale": np.array(0.7)}
+    if order == 1:
+        check_gradient(module, ["x", "scale"], arrays)
+    else:
+        check_second_order(module, "scale", **arrays)
 
 
 def test_half_precision_sums_in_float32():

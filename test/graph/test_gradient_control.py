@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilewright as tw
-from support.differences import assert_close, check_gradient, differences, module_of
+from support.differences import assert_close, check_gradient, check_second_order, module_of
 from support.graphs import random
 from tilewright import graph
 from tilewright.graph import prelude
@@ -19,15 +19,6 @@ def repeat(count, step, state, state_type=None):
     return graph.while_loop(
         lambda s: s[0] < count, lambda s: (s[0] + 1, step(s[0], s[1])), (0, state), whole
     )[1]
-
-
-def check_second_order(module, name, **arrays):
-    """Of the first element of the gradient."""
-    first = tw.gradient(module, [name])
-    text = str(first)
-    assert str(tw.parse(text)) == text
-    exe = tw.compile(tw.gradient(first, [name], of=1), threads=1)
-    assert_close(exe(**arrays)[2], differences(lambda given: exe(**given)[1], arrays, name))
 
 
 def test_tuples_and_values_used_twice_or_never():
@@ -91,6 +82,20 @@ def test_a_loop_whose_state_grows_with_a_branch_and_a_loop_inside():
         return graph.sum(repeat(count, step, x, graph.Tensor((None,), "float64")))
 
     check_gradient(module_of(code, x=ROW, count=COUNT), ["x"], *({"x": X, "count": k} for k in (0, 1, 4)))
+
+
+@pytest.mark.models
+def test_a_loop_that_slices_by_its_turn_and_names_a_size_that_is_used_again():
+    def code(bb, x, count):
+        def step(turn, kept):
+            start = bb.match_shape(graph.tensor_to_shape(turn), ("at",)).shape[0]
+            return graph.concatenate([kept * 0.5, graph.sin(x[start : start + 2]), x[start::3]])
+
+        grown = bb.match_shape(repeat(count, step, x, graph.Tensor(("length",), "float64")), ("length",))
+        return graph.sum(graph.cos(bb.match_shape(grown[1:], ("at",))))
+
+    x = random(5, dtype="float64")
+    check_gradient(module_of(code, x=ROW, count=COUNT), ["x"], *({"x": x, "count": k} for k in (0, 3, 11)))
 
 
 def power_by_halves():

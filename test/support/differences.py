@@ -41,3 +41,10 @@ def check_gradient(module, wrt, *cases, value=None):
         for name, gradient in zip(wrt, gradients, strict=True):
             assert_close(gradient, differences(lambda given: exe(**given)[0].item(), arrays, name), name)
     return exe
+
+
+def check_second_order(module, name, **arrays):
+    """By a scalar input. The first gradient goes through its text."""
+    first = tw.gradient(module, [name])
+    exe = tw.compile(tw.gradient(tw.parse(str(first)), [name], of=1), threads=1)
+    assert_close(exe(**arrays)[2], differences(lambda given: exe(**given)[1], arrays, name))

@@ -15,6 +15,7 @@ from tilewright.dialects.value_types import value_type
 from tilewright.dialects.walk import nested, replace
 from tilewright.errors import Error
 from tilewright.passes.graph.reverse.activity import Activity
+from tilewright.passes.graph.reverse.centring import centring_gradients
 from tilewright.passes.graph.reverse.custom import find_rule
 from tilewright.passes.graph.reverse.gathered import Gathered
 from tilewright.passes.graph.reverse.leaves import assembled, leaves, type_of_leaf
@@ -56,12 +57,14 @@ def _gradients(
 ) -> Sequence[Term | None]:
     given = gathered.take(leaves(*op.results))
     if (custom := find_rule(op, defined)) is not None:
-        found = custom.build(op, module, assembled(value_type(op.result), iter(given)))
-        return [None if each is None else Term(each) for each in found]
+        built = custom.build(op, module, assembled(value_type(op.result), iter(given)))
+        return [None if each is None else Term(each) for each in built]
     if op.name == WRITE:
         return _write_gradient(op, Term(given[0]))
     if (declared := ops.declaration(op)) is None or declared not in GRADIENTS:
         return []
+    if (found := centring_gradients(Term(given[0]), Term(op.result))) is not None:
+        return found
     return GRADIENTS[declared](*map(Term, (*given, op.result, *op.operands)), **ops.attributes(op))
 
 

@@ -161,6 +161,7 @@ ROWS = {
             groups=2,
         ),
         row("conv", normal(N, 16, 8), normal(4, 8, 2), **sliding(1, strides=[2], dilations=[2]), groups=2),
+        row("conv", IMAGE.reshape(N, 6, M), normal(6, 1, 2), **sliding(1, strides=[2], after=[2]), groups=6),
         row("conv_implicit", normal(N, M, 4), normal(2, 4, 2), window=[2], **sliding(1, before=[1])),
         row("conv_depthwise", IMAGE, normal(2, 6), **sliding(1, after=[1])),
         row("conv_padded", normal(N, M, 4), normal(2, 1, 4, 4), window=[2], filters=2, **sliding(1)),

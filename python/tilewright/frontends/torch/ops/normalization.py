@@ -51,9 +51,14 @@ def _affine(y: Value, weight: Value | None, bias: Value | None) -> Value:
 def _group_norm(node: Node, x: Value, weight: Value | None, bias: Value | None, *numbers: Any) -> list[Value]:
     batch, channels, space, groups, epsilon = numbers
     grouped = widened(x).reshape((batch, groups, channels // groups * space))
+    neutral = [full(grouped.shape[2:], each, grouped.dtype) for each in (1, 0)]
+    y = _affine(
+        apply(reduction.layer_norm, grouped, *neutral, epsilon=epsilon).reshape(x.shape), weight, bias
+    )
+    if not (node.wants_output(1) or node.wants_output(2)):
+        return [y]
     mean, variance = moments(grouped, [2])
     scale = _inverse_deviation(variance, epsilon)
-    y = _affine(((grouped - mean) * scale).reshape(x.shape), weight, bias)
     return [y, mean.reshape((batch, groups)), scale.reshape((batch, groups))]
 
 

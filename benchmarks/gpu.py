@@ -13,10 +13,10 @@ import sys
 from pathlib import Path
 
 import torch
-from gpu_cases import CASES
-from side_by_side import compare_all
 
 import tilewright as tw
+from gpu_cases import CASES
+from side_by_side import compare_all
 
 # Of the error's norm to the result's, against PyTorch in float64.
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 1e-2}

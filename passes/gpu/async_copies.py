@@ -24,10 +24,10 @@ def copy_asynchronously(store: ir.Operation, lanes: Lanes) -> bool:
         found, (taken, other) = margins_of(source.operands[0], reader), _yielded(source)
         if found is None or not lanes.agree_on(source.operands[0]) or not _is_zero(other):
             return False
-        source, margins = taken, margins + [lanes.first(margin) for margin in found]
+        source, margins = taken, margins + [lanes.at(margin) for margin in found]
     if source is None or source.name != "memref.load":
         return False
-    offsets = [lanes.first(reader(offset_of(op))) for op in (store, source)]
+    offsets = [reader(offset_of(op)) for op in (store, source)]
     width = min(lanes.width(store), lanes.width(source))
     size = width * element_bytes(source.result.type)
     if size not in _SIZES or any(leaf.kind == "unknown" for leaf in sym.leaves(*offsets, *margins)):
@@ -37,7 +37,7 @@ def copy_asynchronously(store: ir.Operation, lanes: Lanes) -> bool:
         [at_most(index_constant(0), reader.emit(m)) for m in margins],
     )
     for first in range(0, lanes.count, width):
-        to, start = (reader.emit(offset + first) for offset in offsets)
+        to, start = (reader.emit(lanes.at(offset, first)) for offset in offsets)
         filled = []
         if tests:
             inside = functools.reduce(arith.andi, tests)

@@ -22,8 +22,8 @@ class Lanes:
     counter: Dim
     count: int
 
-    def first(self, index: Dim) -> Dim:
-        return sym.substitute(index, {self.counter: 0}) if isinstance(self.counter, sym.Expr) else index
+    def at(self, index: Dim, lane: int = 0) -> Dim:
+        return sym.substitute(index, {self.counter: lane}) if isinstance(self.counter, sym.Expr) else index
 
     def stride(self, offset: ir.Value) -> Dim | None:
         return self._stride(self.reader(offset))
@@ -47,7 +47,7 @@ class Lanes:
         """How many lanes can share one aligned access."""
         if self.count > 1 and self.stride(offset_of(access)) != 1:
             return 1
-        start = self.first(self.reader(offset_of(access)))
+        start = self.at(self.reader(offset_of(access)))
         width = VECTOR_BYTES // element_bytes(buffer_of(access).type.element_type)
         while self.count % width or not _is_multiple(start, width):
             width //= 2
@@ -68,7 +68,7 @@ class Lanes:
         margin = MARGINS.get(op.attributes["predicate"].value)
         if margin is None or stride not in (1, -1):
             return False
-        start = margin[0] * self.first(difference) - margin[1]
+        start = margin[0] * self.at(difference) - margin[1]
         return _is_multiple(start if margin[0] * stride == 1 else start + 1, self.count)
 
 

@@ -32,6 +32,7 @@ UNIFORM = "loop.uniform"
 # On a buffer whose barriers `pipeline-copies` has placed, and on the stores that fill it.
 PIPELINED = "loop.pipelined"
 
+ACCESSES = ("memref.load", "memref.store", "vector.load", "vector.store")
 _PURE = ("arith.", "affine.", "math.", "loop.symbol", "memref.reinterpret_cast", "memref.cast", "memref.view")
 
 
@@ -96,7 +97,7 @@ def statements(block: ir.Block) -> list[ir.Operation]:
 
 def accesses(buffer: ir.Value) -> list[ir.Operation]:
     """Its loads and stores. The offset is the last operand of each."""
-    return [op for op in users(buffer) if op.name in ("memref.load", "memref.store")]
+    return [op for op in users(buffer) if op.name in ACCESSES]
 
 
 def buffer_of(access: ir.Operation) -> ir.Value:

@@ -47,13 +47,12 @@ def map_threads(module: Module) -> None:
 
 class _Mapper:
     def __init__(self, launch: ir.Operation):
-        self._launch, reader = launch, IndexReader()
+        self._launch, reader = launch, IndexReader(all_emitted=True)
         self._extents: dict[str, Dim] = {**dict.fromkeys(GRID_AXES, 1), **block_shape(launch)}
         self._extents |= {loop_thread(x): grid_extent(x, reader) for x in bound_loops(launch, GRID_AXES)}
         self._sizes = reader
         # Read while each loop still has its own counter, whose range the proofs need.
         self._trips = {loop.operands[1]: reader.trip_count(loop) for loop in nested(launch, "scf.for")}
-        self._threads = sym.leaves(*(reader(body(x).arguments[0]) for x in bound_loops(launch, THREAD_AXES)))
         self._counters: dict[str, ir.Value] = {}
 
     def run(self) -> None:
@@ -72,17 +71,17 @@ class _Mapper:
         self._map(end.block, [], frozenset())
 
     def _make_loops_uniform(self) -> None:
-        """A loop around a barrier must turn as often in every thread."""
+        """A loop around a barrier must turn as often in every thread, even where the tests around it fail."""
+        reader, loops = self._sizes, bound_loops(self._launch, THREAD_AXES)
+        threads = sym.leaves(*(reader(body(loop).arguments[0]) for loop in loops))
         for loop in nested(self._launch, "scf.for"):
-            trips = self._trips[loop.operands[1]]
-            if (
-                loop_thread(loop) in _AXES
-                or not _is_collective(loop)
-                or not sym.leaves(trips) & self._threads
-            ):
+            if loop_thread(loop) in _AXES or not _is_collective(loop):
                 continue
             with ir.InsertionPoint(loop):
-                lengthen(loop, self._sizes.emit(grid_extent(loop, self._sizes)))
+                if sym.leaves(trips := self._trips[loop.operands[1]]) & threads:
+                    lengthen(loop, reader.emit(grid_extent(loop, reader)))
+                else:  # Anew, since its unsigned divisions may have relied on those tests.
+                    loop.operands[1] = reader.emit(trips)
 
     def _map(self, block: ir.Block, conditions: list[ir.Value], bound: frozenset[str]) -> None:
         place = None

@@ -47,7 +47,10 @@ def place_buffers(module: Module, target: Target) -> None:
         with kernel.location:
             if not (launches := launches_in(kernel)):
                 continue
-            scratch, between = _Pool(), [op for op in operations(body(kernel)) if op.name == "memref.alloc"]
+            scratch, between = (
+                _Pool(kernel),
+                [op for op in operations(body(kernel)) if op.name == "memref.alloc"],
+            )
             for allocation in between:
                 allocation.move_before(launches[0])
                 scratch.add(allocation, {})
@@ -57,7 +60,7 @@ def place_buffers(module: Module, target: Target) -> None:
 
 
 def _place_in_launch(launch: ir.Operation, scratch: "_Pool", gpu: Gpu) -> None:
-    shared, reader = _Pool(), IndexReader()
+    shared, reader = _Pool(launch.parent), IndexReader()
     for address in nested(launch, "loop.address"):
         _check_row(*map(defining_op, address.operands), launch)
     for allocation in sorted(nested(launch, "memref.alloc"), key=lambda op: not _must_be_shared(op)):
@@ -109,10 +112,12 @@ def _whole_vectors(size: Dim) -> Dim:
 
 
 class _Pool:
-    def __init__(self) -> None:
+    def __init__(self, kernel: ir.Operation):
         self.size: Dim = 0
         self._placed: list[Placement] = []
         self._reader = IndexReader()
+        for symbol in nested(kernel, "loop.symbol"):
+            self._reader(symbol.result)
 
     def add(self, allocation: ir.Operation, owners: dict[ir.Operation, Dim]) -> None:
         """Each iteration of the loops in `owners`, which have at most those extents, gets a slice."""

@@ -87,7 +87,9 @@ class _Ownership:
             self._extents[loop_thread(loop)] = max(self._extents.get(loop_thread(loop), 1), most)
         self._offsets = self._own_offsets()
         ends = [sym.interval(offset)[1] for offset in self._offsets or ()]
-        most = min(max(ends, default=0) + 1, allocation.result.type.shape[0])
+        most = allocation.result.type.shape[0]
+        if all(op.name.startswith("memref.") for op in self._accesses):
+            most = min(max(ends, default=0) + 1, most)
         self.size = None if self._offsets is None else int(most)
 
     def _own_offsets(self) -> list[Dim] | None:

@@ -8,7 +8,7 @@ from mlir.dialects import arith, llvm
 from tilewright.dialects import pointers
 from tilewright.dialects.types import scalar_type
 from tilewright.dialects.walk import body, constant, defining_op, erase_unused_arithmetic, nested, replace
-from tilewright.passes.gpu.launches import buffer_of, offset_of
+from tilewright.passes.gpu.launches import ACCESSES, buffer_of, offset_of
 from tilewright.passes.kernel.buffers import element_bytes
 
 GLOBAL, SHARED = 1, 3
@@ -36,12 +36,12 @@ def use_pointers(function: ir.Operation, addresses: Mapping[ir.Value, ir.Value])
     for op in nested(function, "loop.address"):
         with ir.InsertionPoint(op):
             replace(op, address(defining_op(op.operands[0])))
-    for op in nested(function, "memref.load", "memref.store", "vector.load", "vector.store"):
+    for op in nested(function, *ACCESSES):
         with ir.InsertionPoint(op):
             if op.name.endswith("load"):
-                replace(op, llvm.load(op.result.type, address(op), alignment=_bytes(op.result.type)))
+                replace(op, llvm.load(op.result.type, address(op), alignment=_alignment(op)))
             else:
-                llvm.store(op.operands[0], address(op), alignment=_bytes(op.operands[0].type))
+                llvm.store(op.operands[0], address(op), alignment=_alignment(op))
                 op.erase()
     erase_unused_arithmetic(function)
 
@@ -51,6 +51,6 @@ def _element(start: ir.Value, element: ir.Type, offset: ir.Value) -> ir.Value:
     return llvm.getelementptr(start.type, start, [index], [_DYNAMIC_INDEX], element, None)
 
 
-def _bytes(kind: ir.Type) -> int:
-    is_vector = isinstance(kind, ir.VectorType)
-    return int(kind.shape[0]) * element_bytes(kind.element_type) if is_vector else element_bytes(kind)
+def _alignment(access: ir.Operation) -> int:
+    given = access.attributes.get("alignment")
+    return element_bytes(buffer_of(access).type.element_type) if given is None else int(given.value)

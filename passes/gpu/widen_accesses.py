@@ -24,6 +24,7 @@ from tilewright.dialects.walk import (
 from tilewright.passes.gpu.async_copies import copy_asynchronously
 from tilewright.passes.gpu.lanes import Lanes
 from tilewright.passes.gpu.launches import PIPELINED, all_launches, at_most, buffer_of, most_trips, offset_of
+from tilewright.passes.kernel.buffers import element_bytes
 from tilewright.passes.registry import register
 
 _MAX_LANES = 16
@@ -125,10 +126,11 @@ def _wide_access(op: ir.Operation, mappings: Mappings) -> None:
     buffer = buffer_of(op)
     place = buffer, [mappings[0].get(offset_of(op), offset_of(op))]
     kind = ir.VectorType.get([len(mappings)], buffer.type.element_type)
+    size = len(mappings) * element_bytes(kind.element_type)
     if op.name == "memref.store":
         values = [mapping.get(op.operands[0], op.operands[0]) for mapping in mappings]
-        vector.store(vector.from_elements(kind, values), *place)
+        vector.store(vector.from_elements(kind, values), *place, alignment=size)
         return
-    loaded = vector.load(kind, *place)
+    loaded = vector.load(kind, *place, alignment=size)
     for lane, mapping in enumerate(mappings):
         mapping[op.result] = vector.extract(loaded, [], [lane])

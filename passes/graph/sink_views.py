@@ -10,7 +10,15 @@ from mlir import ir
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import ops
 from tilewright.dialects.graph.declare import OPS, Kind
-from tilewright.dialects.graph.movement import broadcast_to, concat, pad, reshape, reshape_groups, strided_slice, transpose
+from tilewright.dialects.graph.movement import (
+    broadcast_to,
+    concat,
+    pad,
+    reshape,
+    reshape_groups,
+    strided_slice,
+    transpose,
+)
 from tilewright.dialects.graph.pool_gradients import window_argmax, window_put, window_spread, window_take
 from tilewright.dialects.graph.reduction import reduce_max, reduce_mean, reduce_min, reduce_prod, reduce_sum
 from tilewright.dialects.graph.window import window_max, window_sum
@@ -53,7 +61,9 @@ def _past_broadcast(op: ir.Operation, _: Sweep) -> ir.Value | None:
     views = [ops.produced_by(operand, broadcast_to) for operand in op.operands]
     if all(view is None for view in views):
         return None
-    result = ops.rebuild(op, *(x if view is None else view.operands[0] for x, view in zip(op.operands, views, strict=True)))
+    result = ops.rebuild(
+        op, *(x if view is None else view.operands[0] for x, view in zip(op.operands, views, strict=True))
+    )
     return result if result.type == op.result.type else broadcast_to(result, shape=type_of(op.result).shape)
 
 

@@ -25,6 +25,7 @@ from tilewright.dialects.walk import (
 )
 from tilewright.passes.kernel.buffers import base_buffer, flat_type, origin_of, reshaped, shape_of
 from tilewright.passes.kernel.crops import forward_stores, is_crop, skip_whole_copies
+from tilewright.passes.kernel.guards import fold_known_guards
 from tilewright.passes.kernel.intrinsics import apply_intrinsic
 from tilewright.passes.manager import run_upstream
 from tilewright.passes.registry import register
@@ -73,6 +74,9 @@ def bufferize_kernels(module: Module, target: Target) -> None:
     erase_unused_arithmetic(root)
     for copy in nested(root, "memref.copy"):
         forward_stores(copy)
+    # That a padded tile is whole is easiest to prove now, before loops are fused.
+    for kernel in lowered_kernels(module) if target.gpu else ():
+        fold_known_guards(kernel)
 
 
 def _size(dim: ir.Operation) -> ir.Value:

@@ -132,3 +132,10 @@ def test_reverse_compute_at_refuses():
     sch.reorder(k, i)
     with refused(sch, 'sch.reverse_compute_at("D", i): k is a reduction loop, so block "C" is not finished'):
         sch.reverse_compute_at(D, i)
+
+
+def test_a_parallel_loop_is_not_handed_to_a_sum_along_it():
+    sch = softmax().schedule()
+    sch.parallel(along := sch.get_loops(sch.cache_read("M", 0, "local"))[1])
+    with refused(sch, 'is a reduction loop of block "M"'):
+        sch.reverse_compute_at("M", along)

@@ -1,6 +1,6 @@
 """Applies random sequences of primitives to small programs, and checks the results against numpy.
 
-Run it for a long campaign: `python test/support/random_schedules.py FIRST_SEED COUNT`.
+Run it for a long campaign: `python test/support/random_schedules.py FIRST_SEED COUNT [cuda-emulated]`.
 """
 
 import json
@@ -241,7 +241,40 @@ NAMES += [
 ]
 
 
-def make_schedule(seed):
+class GpuSteps(Steps):
+    def bind(self):
+        axes = ["blockIdx.x", "blockIdx.y", "threadIdx.x", "threadIdx.x", "threadIdx.y", "vthread.x"]
+        self._sch.bind(self._loop(), self._rng.choice(axes))
+
+    def bind_outermost(self):
+        self._sch.bind((self._loops or [None])[0], "blockIdx.x")
+
+    def bind_part(self):
+        part = self._sch.split(self._loop(), [None, self._rng.choice([2, 3, 4, 8, 32, 40])])[1]
+        self._sch.bind(part, self._rng.choice(["threadIdx.x", "threadIdx.x", "threadIdx.y"]))
+
+    def stage(self):
+        copy = self._sch.cache_read(self._block, self._rng.choice([0, 0, 1]), "shared")
+        self._sch.compute_at(copy, home := self._loop())
+        self._sch.annotate(home, "pipeline_stages", self._rng.choice([1, 2, 3]))
+        part = self._sch.split(self._sch.get_loops(copy)[-1], [None, 4, self._rng.choice([1, 2])])
+        self._sch.bind(part[1], "threadIdx.x")
+        self._sch.vectorize(part[2])
+
+    def reindex(self):
+        self._sch.reindex(self._block, ("read", self._rng.choice([0, 1])))
+
+    def pad_loops(self):
+        self._sch.pad_loops(self._block, [self._rng.choice([1, 4, 5]) for _ in range(2)])
+
+    def storage_align(self):
+        self._sch.storage_align(self._block, 0, -2, 4, self._rng.choice([0, 1]))
+
+
+GPU_NAMES = NAMES + 3 * [name for name in vars(GpuSteps) if not name.startswith("_")] + 6 * ["bind_part"]
+
+
+def make_schedule(seed, steps=Steps, names=NAMES):
     """The module, its oracle, a random schedule of it, and counts of (primitive, whether it was accepted)."""
     register_dot()
     rng, counts = random.Random(seed), Counter()
@@ -249,21 +282,35 @@ def make_schedule(seed):
     module, oracle = PROGRAMS[seed % len(PROGRAMS)](*sizes)
     sch = tw.Schedule(module, seed=seed)
     for _ in range(rng.randint(3, 16)):
-        name = rng.choice(NAMES)
+        name = rng.choice(names)
         try:
-            getattr(Steps(sch, rng), name)()
+            getattr(steps(sch, rng), name)()
             counts[name, True] += 1
         except tw.ScheduleError:
             counts[name, False] += 1
     return module, oracle, sch, counts
 
 
-def check_seed(seed):
-    module, oracle, sch, counts = make_schedule(seed)
+def check_seed(seed, target="cpu"):
+    """On a GPU the default rules are checked too, and `compile` may refuse a schedule."""
+    module, oracle, sch, counts = make_schedule(seed, *(() if target == "cpu" else (GpuSteps, GPU_NAMES)))
     scheduled, replay = sch.mod, tw.Schedule(module)
     tw.Trace.apply_json_to_schedule(json.loads(json.dumps(sch.trace.as_json())), replay)
     assert str(replay) == str(sch)
-    exe, rng = tw.compile(scheduled, threads=2), np.random.default_rng(seed)
+    if target == "cpu":
+        check_results(tw.compile(scheduled, threads=2), oracle, seed, sch)
+        return counts
+    check_results(tw.compile(module, target), oracle, seed, "by the default rules")
+    try:
+        executable = tw.compile(scheduled, target)
+    except tw.ScheduleError:
+        return counts + Counter({("compile", False): 1})
+    check_results(executable, oracle, seed, sch)
+    return counts + Counter({("compile", True): 1})
+
+
+def check_results(exe, oracle, seed, sch):
+    rng = np.random.default_rng(seed)
     for _ in range(1 if all(tensor.is_static for tensor in exe.inputs.values()) else 4):
         sizes = {name: rng.choice(RUN_SIZES) for name in "mnk"}
         arrays = [
@@ -276,18 +323,17 @@ def check_seed(seed):
         ):
             assert got.shape == wanted.shape
             np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-4, err_msg=f"at {sizes}:\n{sch}")
-    return counts
 
 
-def main(first, count):
+def main(first, count, target="cpu"):
     counts, failures = Counter(), 0
     for seed in range(first, first + count):
         try:
-            counts += check_seed(seed)
+            counts += check_seed(seed, target)
         except Exception as error:
             failures += 1
             print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:400]}", flush=True)
-    for name in sorted(set(NAMES)):
+    for name in sorted({name for name, _ in counts}):
         print(f"{name}: {counts[name, True]} accepted, {counts[name, False]} refused")
     accepted = sum(number for (_, taken), number in counts.items() if taken)
     print(f"{count} sequences, {failures} failed; {accepted} of {counts.total()} steps accepted")
@@ -295,4 +341,4 @@ def main(first, count):
 
 
 if __name__ == "__main__":
-    sys.exit(bool(main(*map(int, sys.argv[1:]))))
+    sys.exit(bool(main(*map(int, sys.argv[1:3]), *sys.argv[3:])))

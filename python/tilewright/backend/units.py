@@ -16,7 +16,7 @@ from tilewright.backend.workers import JobFailed, run_jobs
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.module import Module
 from tilewright.dialects.walk import nested
-from tilewright.errors import Error
+from tilewright.errors import Error, ScheduleError
 from tilewright.passes.manager import run_in_place
 from tilewright.targets import Target
 
@@ -94,7 +94,8 @@ def compile_unit(job: Job) -> Unit:
             run_in_place(module, job.pipeline, job.target)
             _expect_llvm_dialect(module)
         except Error as error:
-            raise Error(f"{job.label}: {getattr(error, 'reason', error)}") from None
+            kind = ScheduleError if isinstance(error, ScheduleError) else Error
+            raise kind(f"{job.label}: {getattr(error, 'reason', error)}") from None
         llvm_ir, attributes = (
             translate_module_to_llvmir(module.mlir.operation),
             module.mlir.operation.attributes,

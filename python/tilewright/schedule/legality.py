@@ -27,6 +27,10 @@ def settle(model: Model) -> Model:
         _check_vectorized(model, name)
         _check_unrolled(model, name)
         _check_reduced_across_threads(model, name)
+        for loop in nest.loops:
+            # `reverse_compute_at` can hand a marked loop to a block that sums along it.
+            if loop.kind == "parallel" or (loop.thread and loop.kind != "reduce"):
+                expect_independent(model, loop)
         if nest.intrinsic is not None:
             check_tensorized(model, name)
     return model

@@ -180,10 +180,9 @@ def _share(sch: Schedule, block: Block, loops: list[LoopRV], shape: RowShape) ->
     axes = [axis_of(sch, loop) for loop in loops]
     terms = [k for k in axes if k >= block.type.rank]
     if shape.lanes == 1:
-        count = sym.product(block.extents[k] for k in terms)
-        for loop, axis in zip(loops, axes, strict=True):
-            if axis in terms and isinstance(count, int) and count <= 2 * _SHORT_ROW:
-                sch.unroll(loop)
+        count = sym.product(block.extents[k] for k in axes)
+        for loop in loops if isinstance(count, int) and count <= _KEPT else ():
+            sch.unroll(loop)
         return
     shared = terms if tiling.reduces_in_lanes(block) else [k for k in axes if k < block.type.rank]
     if not (shared := [k for k in shared if block.extents[k] != 1]):

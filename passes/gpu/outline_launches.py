@@ -10,7 +10,7 @@ from tilewright.dialects.diagnostics import error_at
 from tilewright.dialects.functions import function_name
 from tilewright.dialects.indices import IndexReader, index_constant
 from tilewright.dialects.loop.analysis import kernel_symbols
-from tilewright.dialects.loop.ops import MAX_UNROLL, loop_kind
+from tilewright.dialects.loop.ops import MAX_UNROLL, STAGES, annotation, loop_kind
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import body, clone, create, nested, operations
 from tilewright.launch_plan import Launch, LaunchPlan
@@ -30,7 +30,6 @@ from tilewright.targets.gpu import MAX_GRID, REGISTERS_A_THREAD, VECTOR_BYTES
 
 PLAN = "tw.launch_plan"
 _SHARED_POOL = "shared_memory"
-_UNROLLED = "#llvm.loop_annotation<unroll = <full = true>>"
 
 
 @register("outline-launches")
@@ -154,4 +153,13 @@ def _unroll_marked(launch: ir.Operation) -> None:
             if reader.trip_count(loop) != most:
                 with ir.InsertionPoint(loop):
                     lengthen(loop, index_constant(int(most)))
-            loop.attributes["loop_annotation"] = ir.Attribute.parse(_UNROLLED)
+            _advise(loop, "full")
+    for loop in nested(launch, "scf.for"):
+        # ptxas would unroll a short one, and then run out of registers.
+        if annotation(loop, STAGES) is not None and not loop_kind(loop):
+            _advise(loop, "disable")
+
+
+def _advise(loop: ir.Operation, unrolling: str) -> None:
+    advice = f"#llvm.loop_annotation<unroll = <{unrolling} = true>>"
+    loop.attributes["loop_annotation"] = ir.Attribute.parse(advice)

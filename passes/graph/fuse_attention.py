@@ -94,7 +94,10 @@ def _fused(target: Target, path: list[ir.Operation], values: ir.Value, nan_to_ze
     stored = type_of(product.result)
     whole = TensorType(stored.shape, accumulator(stored.dtype))
     (count, length), width = whole.shape[-2:], _GPU_WIDTH // 2 if target.gpu else lanes(target, whole.dtype)
-    tiles = QueryTiles(whole.rank, width if sym.prove_nonnegative(width - count) else 2 * width)
+    # Narrow tiles also serve where wide ones would leave a GPU's multiprocessors idle.
+    spare = target.gpu.multiprocessors * 2 * width - sym.product(whole.shape[:-1]) if target.gpu else -1
+    is_narrow = sym.prove_nonnegative(width - count) or sym.prove_nonnegative(spare)
+    tiles = QueryTiles(whole.rank, width if is_narrow else 2 * width)
     keys, scale, key_group = _as_stored(_swapped(tiles.with_rank(product.operands[1])))
     values, group = _ungrouped(tiles.with_rank(values))
     queries = _widened(product.operands[0])

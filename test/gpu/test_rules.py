@@ -64,7 +64,12 @@ def test_softmax(shape, symbolic):
 
 @pytest.mark.parametrize(
     ("shape", "axes", "dtype"),
-    [((70001,), (0,), "int64"), ((2100, 9), (0,), "float64"), ((3, 50, 5, 8), (1, 3), "int8")],
+    [
+        ((70001,), (0,), "int64"),
+        ((2100, 9), (0,), "float64"),
+        pytest.param((8200, 1024), (0,), "int32", marks=pytest.mark.models),
+        ((3, 50, 5, 8), (1, 3), "int8"),
+    ],
 )
 def test_reductions_of_a_few_long_rows(shape, axes, dtype):
     def oracle(x):

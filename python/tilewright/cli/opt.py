@@ -58,7 +58,9 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         help="run this Python file first, so that the passes it defines can be named",
     )
-    parser.add_argument("--target", default="cpu", help="cpu (this one, the default) or cpu:<LLVM CPU name>")
+    parser.add_argument(
+        "--target", default="cpu", help="cpu (this one, the default), cpu:<name> or cuda:<chip>"
+    )
     for flag, meaning in _SWITCHES.items():
         parser.add_argument(flag, action="store_true", help=meaning)
     return parser

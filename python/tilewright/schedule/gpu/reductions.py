@@ -33,6 +33,7 @@ _SHORT_ROW = 16
 _TURNS = 4
 # The most elements of a row that a thread keeps, rather than computing them again.
 _KEPT = 32
+_LOADS_AHEAD = 8
 # So many threads keep a multiprocessor busy.
 _BUSY = 512
 # A second launch pays if each thread would otherwise take so many steps.
@@ -114,6 +115,9 @@ def _factor_out(sch: Schedule, function: str, block: Block, gpu: Gpu) -> str | N
     if steps < _STEPS_WORTH_A_LAUNCH or parts < 4 or "_rf" in block.name:
         return None
     size = power_of_two(_length(block) / parts)
+    # Better still is a thread for each part of a vector of rows, if that leaves each enough to do.
+    share = _length(block) * rows // (4 * gpu.multiprocessors * _BUSY)
+    size = power_of_two(share) if not along and share >= _STEPS_WORTH_A_LAUNCH // 2 else size
     terms = sch.fuse(*sch.get_loops(sch.get_block(block.name, function))[block.type.rank :])
     return sch._block(sch.rfactor(sch.split(terms, [None, size])[0], 0))[2]
 
@@ -181,8 +185,11 @@ def _share(sch: Schedule, block: Block, loops: list[LoopRV], shape: RowShape) ->
     terms = [k for k in axes if k >= block.type.rank]
     if shape.lanes == 1:
         count = sym.product(block.extents[k] for k in axes)
-        for loop in loops if isinstance(count, int) and count <= _KEPT else ():
-            sch.unroll(loop)
+        if isinstance(count, int) and count <= _KEPT:
+            for loop in loops:
+                sch.unroll(loop)
+        elif terms and sym.mod(block.extents[axes[-1]], _LOADS_AHEAD) == 0:
+            sch.unroll(sch.split(loops[-1], [None, _LOADS_AHEAD])[1])
         return
     shared = terms if tiling.reduces_in_lanes(block) else [k for k in axes if k < block.type.rank]
     if not (shared := [k for k in shared if block.extents[k] != 1]):

@@ -48,7 +48,9 @@ def transformer_layer(dtype):
 
 
 # In float16 the two round at different places, a dozen times on the way.
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float16", 1e-2)])
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [("float32", 1e-4), pytest.param("float16", 1e-2, marks=pytest.mark.models)]
+)
 def test_a_transformer_layer_of_any_length(dtype, tolerance):
     gpu, cpu = on_both(transformer_layer(dtype))
     for length in 1, 7, 64, 131:

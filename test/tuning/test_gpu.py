@@ -71,7 +71,7 @@ def test_a_wrong_or_faulty_candidate_is_a_failure():
 
 
 def test_tuning_on_the_emulator_says_that_times_mean_nothing(tmp_path, capsys):
-    module, strategy = build(*KERNELS["softmax"]), tuning.EvolutionarySearch(2, 3, population_size=4)
+    module, strategy = build(*KERNELS["elementwise"]), tuning.EvolutionarySearch(2, 3, population_size=4)
     result = tw.tune(module, EMULATED, seconds=600, database=tmp_path / "t.db", strategy=strategy, seed=0)
     assert (result.trials, result.tasks[0].failures) == (4, 0)
     assert "mean nothing for a GPU" in " ".join(capsys.readouterr().out.split())

@@ -16,7 +16,7 @@ from tilewright.runtime.emulator import layout
 from tilewright.runtime.emulator.faults import describe
 from tilewright.runtime.emulator.instrument import Instrumented, instrument
 from tilewright.runtime.emulator.native import link_kernel
-from tilewright.runtime.emulator.regions import ALIGNMENT, Buffer, Memory, Pages
+from tilewright.runtime.emulator.regions import ALIGNMENT, Buffer, Memory, Reserve
 from tilewright.runtime.services import Library
 from tilewright.targets.gpu import MAX_BLOCK, MAX_GRID, MAX_THREADS
 
@@ -37,7 +37,7 @@ class Emulator:
     def __init__(self) -> None:
         self.bank_conflicts = 0
         self._allocations: dict[int, NDArray[np.uint8]] = {}
-        self._stacks: Pages | None = None
+        self._stacks: Reserve | None = None
 
     def allocate(self, nbytes: int) -> int:
         """The memory is all ones, so that a float that nothing has written is a NaN."""
@@ -79,11 +79,11 @@ class Emulator:
             if types[i] == "ptr"
         }
         memory = Memory(program.code.footprint, list(buffers.values()), shared_bytes, math.prod(block))
-        values = dict(enumerate(parameters)) | dict(zip(buffers, memory.pointers, strict=True))
-        words = (ctypes.c_int64 * len(values))(*values.values())
+        pointers = dict(zip(buffers, memory.pointers, strict=True))
+        words = np.array([pointers.get(i, value) for i, value in enumerate(parameters)], np.int64)
         launch = layout.Launch(
             entry=list(program.code.entries).index(entry),
-            parameters=ctypes.addressof(words),
+            parameters=words.ctypes.data,
             regions=ctypes.addressof(memory.regions),
             region_count=len(memory.regions),
             shared_cell_bytes=memory.shared_cell_bytes,
@@ -97,7 +97,7 @@ class Emulator:
             raise Error(f"{label}, {describe(launch, memory, program.code.sites)}")
 
     def _run(self, program: Program, launch: layout.Launch, blocks: int) -> None:
-        self._stacks = self._stacks or Pages(MAX_THREADS * layout.THREAD_BYTES)
+        self._stacks = self._stacks or Reserve(MAX_THREADS * layout.THREAD_BYTES)
         launch.stacks = self._stacks.address
         run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(program.library.address)
         step = 1

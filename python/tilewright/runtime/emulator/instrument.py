@@ -18,8 +18,9 @@ from tilewright.runtime.emulator.ir_text import (
     unsupported,
     vector_parts,
 )
+from tilewright.runtime.emulator.layout import SHARED_START
 from tilewright.runtime.emulator.native import DECLARATIONS, word
-from tilewright.runtime.emulator.regions import SHARED_START, Footprint, Static, start_of
+from tilewright.runtime.emulator.regions import Footprint, Static, start_of
 
 _SPACE = re.compile(r" addrspace\(\d+\)")
 # Attribute groups and metadata are about the device's code, and promise what is yet to be checked.
@@ -58,10 +59,11 @@ class _Instrumenter:
         self.places: list[str] = []
         self.replaced: set[str] = set()
         self.declared: set[str] = set()
-        lines = [_REMARKS.sub("", line) for line in llvm_ir.splitlines() if not _DROPPED.match(line)]
+        lines = [line for line in llvm_ir.splitlines() if not _DROPPED.match(line)]
         top = [self.global_(line) for line in lines if line.startswith("@")]
+        lines = [_REMARKS.sub("", line) for line in lines if not line.startswith("@")]
         top += [self.declaration(line) for line in lines if line.startswith("declare ")]
-        code = "\n".join(self.line(line) for line in lines if not line.startswith(("@", "declare ")))
+        code = "\n".join(self.line(line) for line in lines if not line.startswith("declare "))
         for name, address in self.addresses.items():
             code = re.sub(rf"@{re.escape(name)}(?![-\w.$])", f"inttoptr (i64 {address} to ptr)", code)
         self.result.text = "\n".join([DECLARATIONS, *top, *sorted(self.declared), code, *self.dispatcher()])

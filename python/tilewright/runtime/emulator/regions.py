@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tilewright.runtime.emulator.layout import CELL_BYTES, REGION_BITS, Region
-from tilewright.runtime.emulator.layout import SHARED_START as SHARED_START
+from tilewright.errors import Error
+from tilewright.runtime.emulator.layout import CELL_BYTES, REGION_BITS, SHARED_START, Region
 
 ALIGNMENT = 256
 
@@ -50,11 +50,16 @@ def start_of(region: int) -> int:
     return region << REGION_BITS | 1 << REGION_BITS - 1
 
 
-class Pages:
+class Reserve:
     """Zeroed memory that takes room only where it is touched."""
 
     def __init__(self, nbytes: int) -> None:
-        self._map = mmap.mmap(-1, max(nbytes, 1), flags=mmap.MAP_PRIVATE)
+        try:
+            self._map = mmap.mmap(-1, max(nbytes, 1), flags=mmap.MAP_PRIVATE)
+        except (OSError, OverflowError):
+            raise Error(
+                f"the emulator can't get {nbytes:,} bytes for its checks; use smaller inputs"
+            ) from None
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._map))
 
 
@@ -64,7 +69,7 @@ class Memory:
     def __init__(
         self, footprint: Footprint, buffers: Sequence[Buffer], shared_bytes: int, threads: int
     ) -> None:
-        self._pages: list[Pages] = []
+        self._reserves: list[Reserve] = []
         self.names = ["shared memory", *(x.name for x in footprint.statics), *(x.name for x in buffers)]
         self.shared_cell_bytes = -(-shared_bytes // footprint.shared_granule) * CELL_BYTES
         real, cells = self._take(shared_bytes), self._take(self.shared_cell_bytes)
@@ -85,8 +90,8 @@ class Memory:
         self.pointers = [region.start for region in regions[len(regions) - len(buffers) :]]
 
     def _take(self, nbytes: int) -> int:
-        self._pages.append(Pages(nbytes))
-        return self._pages[-1].address
+        self._reserves.append(Reserve(nbytes))
+        return self._reserves[-1].address
 
     def _cells(self, buffers: Sequence[Buffer], bits: int) -> list[int]:
         """The address of each buffer's first cell, or 0 if nothing can write to it."""
@@ -96,7 +101,7 @@ class Memory:
                 groups[-1].append(buffer)
             else:
                 groups.append([buffer])
-        cells = {}
+        cells: dict[Buffer, int] = {}
         for group in groups:
             if any(buffer.access == "write" for buffer in group):
                 start = group[0].address

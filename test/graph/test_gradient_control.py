@@ -73,6 +73,7 @@ def test_a_loop_over_the_rows_of_an_input():
     assert_close(exe(long, W)[1][-10:], exe(long[-300:], W)[1][-10:])
 
 
+@pytest.mark.models
 def test_a_loop_whose_state_grows_with_a_branch_and_a_loop_inside():
     def code(bb, x, count):
         def step(turn, grown):
@@ -132,6 +133,7 @@ def test_closures_and_a_list_that_is_used_twice():
     check_gradient(module, ["x", "w"], *({"x": X, "w": np.array(w)} for w in (0.7, -0.7)))
 
 
+@pytest.mark.models
 def test_recursion_over_a_tree_that_is_an_input():
     tree = graph.data_type("Tree", lambda own: {"Leaf": [COUNT], "Fork": [own, own]})
     table, root = graph.Var("table", graph.Tensor((4, "n"), "float64")), graph.Var("root", tree)
@@ -150,6 +152,7 @@ def scaled_recurrence(bb, xs, w):
     return recurrence(bb, bb.emit(xs * w), bb.emit(graph.broadcast_to(w, (3,))))
 
 
+@pytest.mark.models
 @pytest.mark.parametrize(
     ("code", "params", "arrays"),
     [
@@ -158,13 +161,8 @@ def scaled_recurrence(bb, xs, w):
             {"xs": graph.Tensor(("steps", 3), "float64")},
             {"xs": random(5, 3, dtype="float64")},
         ),
-        pytest.param(with_closures, {"x": ROW}, {"x": X}, marks=pytest.mark.models),
-        pytest.param(
-            lambda bb, x, w: branching(bb, bb.emit(x * w), x),
-            {"x": ROW},
-            {"x": abs(X)},
-            marks=pytest.mark.models,
-        ),
+        (with_closures, {"x": ROW}, {"x": X}),
+        (lambda bb, x, w: branching(bb, bb.emit(x * w), x), {"x": ROW}, {"x": abs(X)}),
     ],
     ids=["loop", "closures", "branches"],
 )

@@ -81,7 +81,7 @@ class Sweep:
                 terms = gathered.terms.pop(leaf, [])
                 gathered.add([source] * len(terms), terms)
             elif leaf in gathered.terms:
-                gathered.add([source], [structure.match_shape(*gathered.take([leaf]), kind)])
+                gathered.add([source], [structure.match_shape(gathered.take([leaf])[0], kind)])
 
     def _way_back(self, block: ir.Block, results: list[Leaf], sources: list[Leaf]) -> ir.Value:
         """A closure at the block's end, from the gradients of `results` to a tuple of those of `sources`."""

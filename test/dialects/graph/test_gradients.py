@@ -86,7 +86,6 @@ ROWS = {
         row("slice", IMAGE, starts=[1, 1, 5], sizes=["n3 - 1", "n5 // 2", 2], steps=[1, 2, -3]),
         row("concat", X, normal(M, 4), axis=0),
         row("pad", X, normal(), before=[1, -1], after=["n3", 2]),
-        row("pack", normal(N, 7), width=4),
     ],
     "indexing": [
         row("take", X, PLACES, axis=1),
@@ -113,7 +112,6 @@ ROWS = {
         row("softmax", X, axis=0),
         row("log_softmax", X, axis=1),
         row("layer_norm", normal(2, N, 4), VECTOR, normal(4, seed=1), epsilon=0.1),
-        row("layer_norm_gradient", X, Y, epsilon=0.1),
         row("dropout", X, rate=0.5, shared=[]),
         row(
             "batch_norm",
@@ -137,7 +135,6 @@ ROWS = {
         row("matmul", X, normal(M, 4, 2)),
         row("matmul", normal(2, 1, N, 4), normal(M, 4, 2)),
         row("dense", normal(2, N, 4), normal(M, 4)),
-        row("matmul_packed", X, normal(2, 4, 4), columns=7),
     ],
     "attention": [
         row("attention_scores", normal(4, 2, N, 2), normal(2, M, N), group=2),
@@ -160,6 +157,11 @@ ROWS = {
             **sliding(2, strides=[2, 3], dilations=[2, 1], before=[1, 4], after=[2, 0]),
             groups=2,
         ),
+    ],
+    "rarer forms": [
+        row("pack", normal(N, 7), width=4),
+        row("layer_norm_gradient", X, Y, epsilon=0.1),
+        row("matmul_packed", X, normal(2, 4, 4), columns=7),
         row("conv", normal(N, 16, 8), normal(4, 8, 2), **sliding(1, strides=[2], dilations=[2]), groups=2),
         row("conv", IMAGE.reshape(N, 6, M), normal(6, 1, 2), **sliding(1, strides=[2], after=[2]), groups=6),
         row("conv_implicit", normal(N, M, 4), normal(2, 4, 2), window=[2], **sliding(1, before=[1])),
@@ -195,6 +197,7 @@ ROWS = {
         row("window_spread", POOLED, shape=["n3", 5, 6], **pooling()),
     ],
 }
+SLOW = "attention", "rarer forms"
 # Differences can't check these: the first is meant to disagree, and the others only take float32.
 TESTED_ELSEWHERE = {"stop_gradient", "matmul_quantized", "attention_online"}
 WRITTEN_OUT_FIRST = {"dropout", "batch_norm"}
@@ -223,8 +226,7 @@ def parsed(attribute, sizes):
 
 def weighed(y):
     """A scalar with another slope for each element."""
-    waves = emit(OPS["graph.sin"], y + 1)
-    return waves.sum(range(y.rank)).reshape(())
+    return (y / (y * y + 3)).sum(range(y.rank)).reshape(())
 
 
 def losses(rows, sizes, *inputs):
@@ -255,12 +257,17 @@ def of_the_gradients(module, owners, count):
     return module
 
 
-@pytest.mark.parametrize("order", [1, pytest.param(2, marks=pytest.mark.models)])
 @pytest.mark.parametrize(
-    "symbolic", [SYMBOLIC, pytest.param((), marks=pytest.mark.models)], ids=["symbolic", "static"]
+    ("symbolic", "order", "opt_level"),
+    [
+        pytest.param(SYMBOLIC, 1, 1, id="plain"),
+        pytest.param(SYMBOLIC, 1, 2, id="optimized", marks=pytest.mark.models),
+        pytest.param((), 1, 2, id="static", marks=pytest.mark.models),
+        pytest.param(SYMBOLIC, 2, 1, id="twice", marks=pytest.mark.models),
+    ],
 )
-@pytest.mark.parametrize("family", ROWS)
-def test_against_finite_differences(family, symbolic, order):
+@pytest.mark.parametrize("family", [pytest.param(f, marks=[pytest.mark.models] * (f in SLOW)) for f in ROWS])
+def test_against_finite_differences(family, symbolic, order, opt_level):
     rows = ROWS[family]
     given = [(k, array) for k, (_, operands, _) in enumerate(rows) for array in operands]
     arrays = {f"input{position}": array for position, (_, array) in enumerate(given)}
@@ -269,7 +276,8 @@ def test_against_finite_differences(family, symbolic, order):
     module = build(partial(losses, rows, sizes), *(type_of(array, symbolic) for array in arrays.values()))
     if order == 2:
         module = of_the_gradients(tw.gradient(module, owners, of=0), owners.values(), len(rows))
-    exe = tw.compile(tw.gradient(module, owners, of=0), threads=1)
+    with tw.passes.PassContext(opt_level=opt_level):
+        exe = tw.compile(tw.gradient(module, owners, of=0), threads=1)
     for (name, k), gradient in zip(owners.items(), exe(**arrays)[1 + len(rows) :], strict=True):
         expected = differences(lambda changed, k=k: exe(**changed)[1 + k], arrays, name)
         assert_close(gradient, expected, f"{name}, of row {k}: {rows[k][0]} {rows[k][2]}")

@@ -111,7 +111,7 @@ def test_products_in_every_layout(dtype, layout, sizes):
 
 def all_tiles():
     for dtype in "float16", "float32":
-        sizes = ProductSizes(1, 1, 1, 1, np.dtype(dtype).itemsize, 4, dtype == "float16")
+        sizes = ProductSizes(1, 1, 1, 1, np.dtype(dtype).itemsize, 4, dtype == "float16", is_gathered=False)
         for number, tile in enumerate(fitting_tiles(sizes, GPUS["sm_80"])):
             yield pytest.param(dtype, tile, marks=[pytest.mark.models] * ((dtype, number) != ("float16", 0)))
 

@@ -143,10 +143,14 @@ def _image_gradient(
 def _conv_gradient(
     g: Term, _: Term, x: Term, w: Term, *, before: Shape, after: Shape, **geometry: Any
 ) -> Gradients:
-    # The fast form of the convolution itself has this very image, so the two share it.
+    of_filters = filter_gradient(x, g, w.shape[2:], before=before, after=after, **geometry)
+    return [_image_gradient(g, w, x.shape[2:], before=before, **geometry), of_filters]
+
+
+def filter_gradient(x: Term, g: Term, window: Shape, *, before: Shape, after: Shape, **geometry: Any) -> Term:
+    """In the layouts of `conv`, whose fast form has this very image, so that the two share it."""
     image = padded(_channels_last(x), dict(enumerate(zip(before, after, strict=True), 1)))
-    sums = emit(conv_filter_gradient, image, _channels_last(g), window=w.shape[2:], **geometry)
-    return [_image_gradient(g, w, x.shape[2:], before=before, **geometry), _as_filters(sums)]
+    return _as_filters(emit(conv_filter_gradient, image, _channels_last(g), window=window, **geometry))
 
 
 def _as_filters(sums: Term) -> Term:

@@ -6,7 +6,9 @@ from typing import Any
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import reduction, updates, window
-from tilewright.frontends.arrays import full, moved, sliced, transposed, where, with_new_axis
+from tilewright.dialects.graph.adjoints import Term
+from tilewright.dialects.graph.conv_gradients import filter_gradient
+from tilewright.frontends.arrays import full, moved, sliced, where, with_new_axis
 from tilewright.frontends.sliding import Slide, geometry, pooled
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import each_axis, widened
@@ -15,7 +17,7 @@ from tilewright.frontends.torch.ops.contraction import matmul
 from tilewright.frontends.torch.ops.pooling import adaptive_windows, slides_of
 from tilewright.frontends.torch.sizes import Number
 from tilewright.frontends.transposed_conv import conv_transpose
-from tilewright.frontends.values import Value, apply
+from tilewright.frontends.values import Value, apply, from_ir
 from tilewright.symbolic import Shape
 
 
@@ -42,18 +44,11 @@ def _convolution(node: Node, gradient: Value, x: Value, w: Value, _: Any, *argum
     else:
         for_input = _spread(gradient, w, slides, x.shape[2:], groups)
 
-    # For the weights, the batch is what is summed over, and the result's gradient is the window.
-    image, taps = (gradient, x) if is_transposed else (x, gradient)
-    batch, channels, *space = image.shape
-    image = image.reshape((batch, groups, channels // groups, *space))
-    image = transposed(image, [2, 1, 0, *range(3, image.rank)]).reshape(
-        (channels // groups, groups * batch, *space)
-    )
-    swapped = [replace(slide, stride=slide.dilation, dilation=slide.stride) for slide in slides]
-    for_weights = moved(
-        apply(window.conv, image, moved(taps, 0, 1), groups=groups, **geometry(swapped)), 0, 1
-    )
-    for_weights = sliced(for_weights, {axis: (0, size, 1) for axis, size in enumerate(w.shape)})
+    image, taps = (Term(each.mlir) for each in ((gradient, x) if is_transposed else (x, gradient)))
+    # A transposed convolution's extra output may hold windows that no input has.
+    spans = zip(slides, image.shape[2:], taps.shape[2:], strict=True)
+    reached = [replace(s, after=(n - 1) * s.stride + s.span - s.before - size) for s, size, n in spans]
+    for_weights = from_ir(filter_gradient(image, taps, w.shape[2:], groups=groups, **geometry(reached)).value)
     return [for_input, for_weights, _total(gradient, 0, *range(2, x.rank)).reshape(gradient.shape[1:2])]
 
 

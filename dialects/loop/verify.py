@@ -29,6 +29,9 @@ def verify_loop_op(op: ir.Operation) -> None:
     elif op.name == "loop.neighbor":
         if op.result.type != op.operands[0].type:
             raise Error("loop.neighbor gives an element of its operand's type")
+    elif op.name == "loop.address":
+        if len(op.operands) != 2:
+            raise Error("loop.address takes the first and the last element of a row")
     elif op.parent.name != "func.func":
         raise Error(f"{op.name} must stand directly in a function")
     elif op.name == "loop.block":

@@ -99,7 +99,8 @@ def _spread_fill(statement: ir.Operation) -> None:
         digits = sym.digits(first + reader(stack.enter_context(new_loop(threads, THREAD_AXES[0]))), extents)
         counters = [reader(body(loop).arguments[0]) for loop in loops]
         moved = {old: new for old, new in zip(counters, digits, strict=True) if isinstance(old, sym.Expr)}
-        place, mapping = reader.emit(sym.recombine(sym.substitute(offset, moved))), {}
+        place = reader.emit(sym.recombine(sym.substitute(offset, moved)))
+        mapping: dict[ir.Value, ir.Value] = {}
         clone(defining_op(store.operands[0]), mapping)
         redirect(clone(store, mapping), buffer_of(store), place)
     statement.erase()

@@ -62,7 +62,8 @@ def place_buffers(module: Module, target: Target) -> None:
 def _place_in_launch(launch: ir.Operation, scratch: "_Pool", gpu: Gpu) -> None:
     shared, reader = _Pool(launch.parent), IndexReader()
     for address in nested(launch, "loop.address"):
-        _check_row(*map(defining_op, address.operands), launch)
+        first, last = map(defining_op, address.operands)
+        _check_row(first, last, launch)
     for allocation in sorted(nested(launch, "memref.alloc"), key=lambda op: not _must_be_shared(op)):
         threads: dict[ir.Operation, Dim] = {
             loop: block_shape(launch)[axis] for axis, loop in bound_around(allocation, THREAD_AXES).items()

@@ -89,8 +89,8 @@ class _Ownership:
         ends = [sym.interval(offset)[1] for offset in self._offsets or ()]
         most = allocation.result.type.shape[0]
         if all(op.name.startswith("memref.") for op in self._accesses):
-            most = min(max(ends, default=0) + 1, most)
-        self.size = None if self._offsets is None else int(most)
+            most = int(min(max(ends, default=0) + 1, most))
+        self.size = None if self._offsets is None else most
 
     def _own_offsets(self) -> list[Dim] | None:
         threads = {axis: sym.variable(extent) for axis, extent in self._extents.items()}

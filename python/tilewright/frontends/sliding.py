@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import window
@@ -36,7 +37,7 @@ class Slide:
         return replace(self, before=total // 2, after=total - total // 2)
 
 
-def geometry(slides: Sequence[Slide]) -> dict[str, list[Dim]]:
+def geometry(slides: Sequence[Slide]) -> dict[str, Any]:
     return {
         "strides": [slide.stride for slide in slides],
         "dilations": [slide.dilation for slide in slides],

@@ -46,7 +46,9 @@ class Product:
         batch = [n for k, n in enumerate(sums.type.shape) if k not in (self.i, self.j)]
         is_half = a.type.dtype == b.type.dtype and a.type.dtype in HALVES and _uses(sums, a, self.i)
         return ProductSizes(
-            *(typical(sums.extents[k]) for k in (self.i, self.j, self.k)),
+            rows=typical(sums.extents[self.i]),
+            columns=typical(sums.extents[self.j]),
+            depth=typical(sums.extents[self.k]),
             batch=math.prod(n for n in batch if isinstance(n, int)),
             operand_bytes=max(itemsize(a.type.dtype), itemsize(b.type.dtype)),
             sum_bytes=itemsize(sums.type.dtype),

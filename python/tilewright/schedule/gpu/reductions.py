@@ -153,7 +153,7 @@ def schedule_rows(sch: Schedule, function: str, maps: AxisMaps, shape: RowShape)
     model, (root, *producers), axes = sch._model(function), maps, _row_axes(maps)
     loops = sch.get_loops(sch.get_block(root, function))
     outer, inner = [loops[k] for k in axes], [x for k, x in enumerate(loops) if k not in axes]
-    home, lanes = None, []
+    home, lanes = None, list[LoopRV]()
     if outer:
         sch.reorder(*outer, *inner)
         fused, lanes = in_vectors(sch, outer, -1, 1 if shape.along else shape.width)

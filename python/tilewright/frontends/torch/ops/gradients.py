@@ -31,7 +31,7 @@ def _spread(y: Value, w: Value, slides: Sequence[Slide], space: Shape, groups: i
         replace(slide, after=(count - 1) * slide.stride + slide.span - slide.before - extent)
         for slide, count, extent in zip(slides, y.shape[2:], space, strict=True)
     ]
-    return conv_transpose(y, w, groups=groups, **geometry(cuts))  # type: ignore[arg-type]
+    return conv_transpose(y, w, groups=groups, **geometry(cuts))
 
 
 def _convolution(node: Node, gradient: Value, x: Value, w: Value, _: Any, *arguments: Any) -> list[Value]:

@@ -13,7 +13,7 @@ from tilewright.dialects.loop.analysis import kernel_symbols
 from tilewright.dialects.loop.ops import MAX_UNROLL, STAGES, annotation, loop_kind
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import body, clone, create, nested, operations
-from tilewright.launch_plan import Launch, LaunchPlan
+from tilewright.launch_plan import PLAN, Launch, LaunchPlan
 from tilewright.passes.gpu.launches import (
     GRID_AXES,
     THREAD_AXES,
@@ -28,7 +28,6 @@ from tilewright.passes.kernel.kernel_abi import report_out_of_range
 from tilewright.passes.registry import register
 from tilewright.targets.gpu import MAX_GRID, REGISTERS_A_THREAD, VECTOR_BYTES
 
-PLAN = "tw.launch_plan"
 _SHARED_POOL = "shared_memory"
 
 

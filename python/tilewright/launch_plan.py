@@ -14,10 +14,16 @@ from typing import Self
 
 from tilewright.symbolic import Dim, Shape, parse_dim
 
+# The attribute of a lowered module that holds its plan, as JSON.
+PLAN = "tw.launch_plan"
+
 
 @dataclass(frozen=True)
 class Launch:
-    """A grid with no blocks is not launched. All shared memory is dynamic."""
+    """The grid and the block have three extents each. An empty grid is not launched.
+
+    All shared memory is dynamic.
+    """
 
     entry: str
     grid: Shape

@@ -44,8 +44,8 @@ def _emit_launcher(module: Any, kernel: DeviceKernel, numbers: Iterator[int]) ->
         emit.store(value, values, position)
         emit.store(emit.offset(values, position), places, position)
     for launch in plan.launches:
-        grid, block = ((*extents, 1, 1, 1)[:3] for extents in (launch.grid, launch.block))
-        emit.call(_LAUNCH, VOID, state, next(numbers), places, *map(size, grid), *block, launch.shared_bytes)
+        geometry = *map(size, launch.grid), *launch.block, launch.shared_bytes
+        emit.call(_LAUNCH, VOID, state, next(numbers), places, *geometry)
     emit.builder.ret_void()
 
 

@@ -96,7 +96,7 @@ def _report(symbol: str) -> SupportKernel:
   %word = load i64, ptr %from, align 8
   store i64 %word, ptr %to, align 8"""
     text, plan = _kernel(symbol, ["report"], (), abi.STATE_WORDS, body)
-    return SupportKernel(symbol, "report", text, plan, (), (8 * abi.STATE_WORDS,))
+    return SupportKernel(symbol, "report", text, plan, (), (abi.STATE_BYTES,))
 
 
 def _kernel(

@@ -17,11 +17,11 @@ from tilewright.dialects.context import mlir_context
 from tilewright.dialects.module import Module
 from tilewright.dialects.walk import nested
 from tilewright.errors import Error, ScheduleError
+from tilewright.launch_plan import PLAN
 from tilewright.passes.manager import run_in_place
 from tilewright.targets import Target
 
 Progress = Callable[[int, int], None]
-_PLAN = "tw.launch_plan"
 
 
 @dataclass(frozen=True)
@@ -100,9 +100,9 @@ def compile_unit(job: Job) -> Unit:
             translate_module_to_llvmir(module.mlir.operation),
             module.mlir.operation.attributes,
         )
-        if job.target.gpu is None or _PLAN not in attributes:
+        if job.target.gpu is None or PLAN not in attributes:
             return compile_llvm(llvm_ir, job.target, job.speed_level)
-        plan = attributes[_PLAN].value
+        plan = attributes[PLAN].value
     try:
         ptx, optimised = compile_device(llvm_ir, job.target.gpu)
     except Error as error:

@@ -20,6 +20,7 @@ PARALLEL_FOR, NEW, RELEASE, FREE_ALL = "tw_parallel_for", "tw_new", "tw_release"
 # The words of `state`. OBJECTS heads a list of all that the call has made and not yet freed.
 THREADS, FAILURE, FIRST_DETAIL, SECOND_DETAIL, CONSTANTS, DEPTH, STACK_START, OBJECTS = range(8)
 STATE_WORDS = 8
+STATE_BYTES = 8 * STATE_WORDS
 
 # FAILURE is 0, one of these, or 1 plus a position in the executable's list of failures.
 OUT_OF_MEMORY, OUT_OF_RANGE_IN_KERNEL, IN_PYTHON = -1, -2, -3

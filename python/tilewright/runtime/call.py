@@ -13,7 +13,7 @@ from typing import Any
 from tilewright.errors import Error
 from tilewright.runtime import abi, heap, values
 from tilewright.runtime.callbacks import raise_remembered, remember_exception
-from tilewright.runtime.memory import words_at
+from tilewright.runtime.memory import function_address, words_at
 from tilewright.runtime.signature import index_problem
 from tilewright.runtime.written import Span
 from tilewright.value_types import DataType, FunctionType, TupleType, ValueType
@@ -141,7 +141,7 @@ class Call:
             return None
 
         self.keep(callback := _FUNCTION_TYPE(code))
-        return ctypes.cast(callback, ctypes.c_void_p).value or 0
+        return function_address(callback)
 
 
 def _free(state: Any, lock: Any) -> None:

@@ -15,7 +15,7 @@ from tilewright.runtime.externs import ExternCall, Function
 from tilewright.runtime.files import as_path
 from tilewright.runtime.image import Image
 from tilewright.runtime.lookups import Lookups
-from tilewright.runtime.memory import Array, address_of, allocate
+from tilewright.runtime.memory import Array, address_of, allocate, function_address
 from tilewright.runtime.services import Library
 from tilewright.runtime.signature import Shapes, Signature, as_array
 from tilewright.runtime.thread_pool import checked_threads
@@ -212,5 +212,5 @@ def _plan(signature: Signature, shapes: Shapes) -> Plan:
     return Plan((ctypes.c_int64 * len(binding.sizes))(*binding.sizes), outputs, binding.arena_bytes)
 
 
-def _address(entry: Any) -> int | None:
-    return address_of(entry) if isinstance(entry, np.ndarray) else ctypes.cast(entry, ctypes.c_void_p).value
+def _address(entry: Any) -> int:
+    return address_of(entry) if isinstance(entry, np.ndarray) else function_address(entry)

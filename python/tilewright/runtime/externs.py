@@ -11,7 +11,7 @@ from tilewright.errors import Error
 from tilewright.runtime import cblas
 from tilewright.runtime.callbacks import remember_exception
 from tilewright.runtime.gpu import cublas
-from tilewright.runtime.memory import bytes_at
+from tilewright.runtime.memory import bytes_at, function_address
 from tilewright.runtime.signature import Array, as_array
 from tilewright.tensor_type import TensorType
 
@@ -79,7 +79,7 @@ class ExternCall:
     @staticmethod
     def as_native(resolved: Any) -> Any:
         """To be called as compiled code would, whatever parameters ctypes was told of."""
-        return _EXTERN_TYPE(ctypes.cast(resolved, ctypes.c_void_p).value or 0)
+        return _EXTERN_TYPE(function_address(resolved))
 
     def _call_python(self, function: Callable[..., Any], data: Sequence[int], dimensions: Any) -> int:
         with remember_exception():

@@ -27,6 +27,11 @@ def address_of(array: Array) -> int:
     return _word_at(id(array) + _DATA_FIELD).value
 
 
+def function_address(function: Any) -> int:
+    """Of a ctypes function."""
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
 def allocate(shape: tuple[int, ...], dtype: str | np.dtype[Any]) -> Array:
     """An uninitialised array that starts on a cache line, so that no aligned vector straddles two."""
     dtype = np.dtype(dtype)

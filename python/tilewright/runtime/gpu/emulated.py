@@ -18,6 +18,7 @@ from tilewright.runtime.emulator import Buffer, Emulator, Program
 from tilewright.runtime.gpu.code import DeviceCode, DeviceKernel
 from tilewright.runtime.gpu.device import DEFAULT_STREAM, LAUNCH_TYPE, Device, Functions, Memory, Work
 from tilewright.runtime.gpu.dlpack import CPU
+from tilewright.runtime.memory import function_address
 
 
 class EmulatedDevice(Device):
@@ -27,7 +28,7 @@ class EmulatedDevice(Device):
         self._emulator, self._handles = Emulator(), itertools.count(1)
         self._functions: dict[int, tuple[Program, DeviceKernel, Launch]] = {}
         self._callback = LAUNCH_TYPE(self._launch)
-        self.launch_address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+        self.launch_address = function_address(self._callback)
 
     def current(self) -> AbstractContextManager[object]:
         return contextlib.nullcontext()
@@ -115,7 +116,7 @@ def _with_bounds(kernel: DeviceKernel, words: Sequence[int]) -> list[Buffer | in
         Buffer(address, sym.evaluate(size, sizes), name, access)
         for address, (size, name, access) in zip(words, buffers, strict=False)
     ]
-    return [*bounded, *values, Buffer(words[-1], 8 * abi.STATE_WORDS, "the state", "state")]
+    return [*bounded, *values, Buffer(words[-1], abi.STATE_BYTES, "the state", "state")]
 
 
 @functools.cache

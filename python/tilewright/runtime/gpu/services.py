@@ -14,7 +14,7 @@ from tilewright.runtime.gpu import abi as gpu_abi
 from tilewright.runtime.gpu import cublas
 from tilewright.runtime.gpu.timing import current_watch
 from tilewright.runtime.gpu.workspace import Workspace
-from tilewright.runtime.memory import address_of, allocate, words_at
+from tilewright.runtime.memory import address_of, allocate, function_address, words_at
 
 
 def _workspace_of(state: int) -> Workspace:
@@ -39,7 +39,7 @@ def _service(function: Callable[..., int | None], count: int) -> Any:
 def _allocate(workspace: Workspace, state: int, owner: int, size: int) -> int:
     block = workspace.blocks[owner] = workspace.pool.lend(size)
     words = words_at(owner)
-    words[abi.CHILD_COUNT], words[abi.TAG], words[abi.CHILDREN] = abi.FOREIGN, _address(_FREE), state
+    words[abi.CHILD_COUNT], words[abi.TAG], words[abi.CHILDREN] = abi.FOREIGN, function_address(_FREE), state
     return block.address
 
 
@@ -84,11 +84,7 @@ _SERVICES = {
 
 
 def addresses() -> dict[str, int]:
-    return {name: _address(function) for name, function in _SERVICES.items()}
-
-
-def _address(function: Any) -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+    return {name: function_address(function) for name, function in _SERVICES.items()}
 
 
 def external(call: ExternCall, given: Mapping[str, Function] | None) -> Any:

@@ -1,6 +1,5 @@
 """Times launches on the device, by events."""
 
-import ctypes
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,6 +9,7 @@ from tilewright.errors import Error
 from tilewright.runtime.callbacks import remember_exception
 from tilewright.runtime.gpu.code import DeviceKernel
 from tilewright.runtime.gpu.device import LAUNCH_TYPE, Device, Work
+from tilewright.runtime.memory import function_address
 
 # An event costs as much as a small kernel, so each launch is timed as a graph of many in a row.
 _ROW_SECONDS, _LONGEST_ROW, _ROUNDS = 5e-4, 100, 3
@@ -68,9 +68,7 @@ class Watch:
                 return 0
             return 1
 
-        return (
-            ctypes.cast(self._launchers.setdefault(loaded, LAUNCH_TYPE(launch)), ctypes.c_void_p).value or 0
-        )
+        return function_address(self._launchers.setdefault(loaded, LAUNCH_TYPE(launch)))
 
 
 def seconds_for(device: Device, work: Work, stream: int) -> float:

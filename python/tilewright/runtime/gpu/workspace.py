@@ -20,11 +20,10 @@ from tilewright.runtime.gpu.replay import Replay
 from tilewright.runtime.gpu.timing import current_watch
 from tilewright.runtime.image import Image
 from tilewright.runtime.manifest import distinct_weights
-from tilewright.runtime.memory import Array, address_of, allocate, words_at
+from tilewright.runtime.memory import Array, address_of, allocate, function_address, words_at
 from tilewright.targets.gpu import MAX_GRID
 
 _WEIGHT_ALIGNMENT = 256
-_STATE_BYTES = 8 * abi.STATE_WORDS
 _MOST_STREAMS, _MOST_GRAPHS = 16, 64
 # This handle means another stream in each thread.
 _PER_THREAD_STREAM = 2
@@ -58,7 +57,7 @@ class Resident:
         for position, number in positions.items():
             table[position] = memory.address + starts[number]
         for position, function in externs.items():
-            table[position] = ctypes.cast(function, ctypes.c_void_p)
+            table[position] = function_address(function)
         kept = library, externs, table, memory
         self.program = Program(1, ctypes.addressof(table), image.failures, image.data_types, kept)
 
@@ -75,9 +74,9 @@ class Workspace:
         # None for a call that has only been seen once.
         self.graphs: dict[Hashable, Replay | None] = {}
         self.is_captured_by_caller = False
-        self._device_state = self.device.allocate(_STATE_BYTES)
-        self.device.fill(self._device_state.address, 0, _STATE_BYTES, stream)
-        self._report, self.reported = self.device.allocate_mapped(_STATE_BYTES), self.device.event()
+        self._device_state = self.device.allocate(abi.STATE_BYTES)
+        self.device.fill(self._device_state.address, 0, abi.STATE_BYTES, stream)
+        self._report, self.reported = self.device.allocate_mapped(abi.STATE_BYTES), self.device.event()
         self._reported_words = words_at(self._report.address)
 
     @functools.cached_property
@@ -115,7 +114,9 @@ class Workspace:
     def finish(self) -> None:
         """Wait for all work so far, and raise what a kernel has found wrong."""
         if can_fail := self.resident.code.can_fail:
-            self.device.download(self._report.address, self._device_state.address, _STATE_BYTES, self.stream)
+            self.device.download(
+                self._report.address, self._device_state.address, abi.STATE_BYTES, self.stream
+            )
         self.device.synchronize(self.stream)
         if can_fail:
             self._raise_reported()
@@ -128,7 +129,7 @@ class Workspace:
     def _raise_reported(self) -> None:
         if self._reported_words[abi.FAILURE]:
             found = self._reported_words[: abi.STATE_WORDS]
-            self.device.fill(self._device_state.address, 0, _STATE_BYTES, self.stream)
+            self.device.fill(self._device_state.address, 0, abi.STATE_BYTES, self.stream)
             self.resident.program.raise_failure(found)
 
     def raise_failure(self, state: Sequence[int]) -> None:

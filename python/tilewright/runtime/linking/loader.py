@@ -10,6 +10,7 @@ from tilewright.runtime.linking import elf
 from tilewright.runtime.linking.linker import Linker
 from tilewright.runtime.linking.machines import MACHINES
 from tilewright.runtime.linking.pages import Pages
+from tilewright.runtime.memory import function_address
 from tilewright.runtime.processor import this_architecture
 
 # The process itself, and what Python may not have loaded: libm, and the helpers that LLVM calls for float16.
@@ -38,5 +39,5 @@ def load_objects(objects: Sequence[bytes], given: Mapping[str, int]) -> tuple[Pa
 def _system_address(name: str) -> int:
     for library in SYSTEM_LIBRARIES:
         with contextlib.suppress(OSError, AttributeError):
-            return ctypes.cast(ctypes.CDLL(library)[name], ctypes.c_void_p).value or 0
+            return function_address(ctypes.CDLL(library)[name])
     raise Error(f'compiled code calls "{name}", which this system\'s libraries lack')

@@ -24,8 +24,6 @@ from tilewright.tuning.measure.arguments import Arguments
 from tilewright.tuning.measure.protocols import BuilderResult
 from tilewright.tuning.tasks import ArgInfo, Sizes
 
-_STATE_BYTES = 8 * abi.STATE_WORDS
-
 
 def device_for(target: Target) -> Device:
     return emulated_device() if target.is_emulated else cuda_device()
@@ -80,13 +78,13 @@ class GpuKernel:
         kernel = DeviceKernel(built.symbol, "candidate", text, self._plan, inputs, outputs)
         code = DeviceCode(target.gpu.chip, target.is_emulated, (kernel,), True, True)
         self._functions, self._launch = self._device.load(code), LAUNCH_TYPE(self._device.launch_address)
-        self._state, self._scratch = self._device.allocate(_STATE_BYTES), self._device.allocate(0)
+        self._state, self._scratch = self._device.allocate(abi.STATE_BYTES), self._device.allocate(0)
 
     def call(self, addresses: Sequence[int], sizes: Sequence[int]) -> None:
         device, state = self._device, np.zeros(abi.STATE_WORDS, np.int64)
-        device.fill(self._state.address, 0, _STATE_BYTES, DEFAULT_STREAM)
+        device.fill(self._state.address, 0, abi.STATE_BYTES, DEFAULT_STREAM)
         self._work(iter([addresses]), sizes)(DEFAULT_STREAM)
-        device.download(state.ctypes.data, self._state.address, _STATE_BYTES, DEFAULT_STREAM)
+        device.download(state.ctypes.data, self._state.address, abi.STATE_BYTES, DEFAULT_STREAM)
         device.synchronize(DEFAULT_STREAM)
         if state[abi.FAILURE]:
             raise Error("an index was out of range")
@@ -100,10 +98,10 @@ class GpuKernel:
         if (needed := sym.evaluate(self._plan.scratch_bytes, values)) > self._scratch.size:
             self._scratch = self._device.allocate(needed)
         launches = [
-            (handle, *(*grid, 1, 1, 1)[:3], *(*launch.block, 1, 1, 1)[:3], launch.shared_bytes)
+            (handle, *grid, *launch.block, launch.shared_bytes)
             for handle, launch in zip(self._functions.handles, self._plan.launches, strict=True)
             for grid in [[sym.evaluate(extent, values) for extent in launch.grid]]
-            if min(grid, default=1) > 0
+            if min(grid) > 0
         ]
 
         def work(stream: int) -> None:

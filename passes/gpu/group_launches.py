@@ -42,7 +42,7 @@ from tilewright.passes.gpu.launches import (
 )
 from tilewright.passes.kernel.guards import fold_known_guards, take_side
 from tilewright.passes.registry import register
-from tilewright.targets.gpu import MAX_BLOCK, MAX_THREADS, WARP
+from tilewright.targets.gpu import MAX_BLOCK, MAX_GRID, MAX_THREADS, WARP
 
 _FILLING_THREADS = 256
 # A larger buffer of the kernel's own is worth a launch to fill.
@@ -161,6 +161,12 @@ def _check_bindings(launch: ir.Operation) -> None:
         if bound_around(loop, [axis := loop_thread(loop)]):
             raise ScheduleError(
                 f"a loop bound to {axis} is inside another; only a block in shared memory can bind it again"
+            )
+        most = dict(zip(GRID_AXES, MAX_GRID, strict=True)).get(axis, math.inf)
+        if (least := sym.interval(IndexReader().trip_count(loop))[0]) > most:
+            raise ScheduleError(
+                f"the loop bound to {axis} has {least:,} iterations, and a grid can have {most:,} blocks "
+                "along that axis; split it, or bind it to blockIdx.x, which is the longest"
             )
         blocks = [outer.block for outer in (loop, *ancestors(loop)) if launch in ancestors(outer)]
         if axis in GRID_AXES and any(len(statements(block)) > 1 for block in blocks):

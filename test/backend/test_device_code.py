@@ -42,5 +42,6 @@ def test_libdevice_is_in_the_ptx_and_a_call_in_the_ir():
 def test_libdevice_is_only_missed_when_it_is_needed(monkeypatch):
     monkeypatch.setattr(device_code, "_libdevice_places", list)
     compile_device(KERNEL.replace("FUNCTION", "llvm.sqrt.f32"), GPUS["sm_80"])
+    assert "__nv_sinf" in compile_device(KERNEL.replace("FUNCTION", "__nv_sinf"), GPUS["sm_80"], True)[1]
     with pytest.raises(tw.Error, match=r"sinf on a GPU needs NVIDIA's libdevice.*tilewright\[cuda\]"):
         compile_device(KERNEL.replace("FUNCTION", "__nv_sinf"), GPUS["sm_80"])

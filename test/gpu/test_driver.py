@@ -135,6 +135,11 @@ def test_no_driver_is_one_line():
     assert errors.count("Traceback") == 1
 
 
+def test_a_function_that_an_old_driver_lacks_is_a_clear_error():
+    with pytest.raises(tw.Error, match="driver has no cuProfilerStart; install one for CUDA 13"):
+        cuda_driver.call("cuProfilerStart")
+
+
 def test_repeated_calls_are_one_graph_and_allocate_nothing(driver, lookup):
     for _ in range(2):
         assert_all_close(lookup(rows(3), IDS), EXPECTED)

@@ -60,6 +60,14 @@ def test_results_on_the_device_cross_by_dlpack(lookup):
     assert_all_close([shared], programs.lookup_results(rows(3), IDS)[:1])
 
 
+def test_to_device_takes_any_layout_of_a_numpy_array(lookup):
+    for x in rows(3).astype(">f4"), np.asfortranarray(rows(3)):
+        assert_all_close(lookup(lookup.to_device(x), IDS), programs.lookup_results(rows(3), IDS))
+    for x, problem in (np.array([None]), "object is not supported"), ([1.0], "a numpy array, not a list"):
+        with pytest.raises(tw.Error, match=problem):
+            lookup.to_device(x)
+
+
 def test_writes_in_place_and_not_after_a_bad_index():
     exe = emulated(programs.step())
     for place in np.copy, exe.to_device:

@@ -16,11 +16,19 @@ from tilewright.dialects.graph.elementwise import add, multiply
 from tilewright.dialects.graph.movement import transpose
 from tilewright.dialects.graph.reduction import cumsum, reduce_max, reduce_sum, softmax
 from tilewright.dialects.graph.window import conv
+from tilewright.runtime.gpu.emulated import emulated_device
 from tilewright.schedule.gpu import products
 from tilewright.schedule.gpu.product_tiles import ProductSizes, fitting_tiles
 from tilewright.targets.gpu import GPUS
 
 EMULATED = "cuda-emulated"
+
+
+@pytest.fixture(autouse=True)
+def no_bank_conflicts():
+    before = (emulator := emulated_device()._emulator).bank_conflicts
+    yield
+    assert emulator.bank_conflicts == before
 
 
 def ptx_of(executable):

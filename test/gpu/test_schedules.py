@@ -132,6 +132,10 @@ def unbounded_threads(sch):
     sch.bind(loops_of(sch, "C")[0], "threadIdx.x")
 
 
+def long_grid(sch):
+    sch.bind(loops_of(sch, "C")[0], "blockIdx.y")
+
+
 def computed_outside_the_grid(sch):
     i, j, _ = loops_of(sch, "C")
     sch.compute_at(sch.cache_read("C", 0, "shared"), i)
@@ -156,6 +160,7 @@ def bound_inside_itself(sch):
         (matmul(256, 256), lambda sch: as_in_tvm(sch, tile=16), "256 registers of local buffers"),
         (matmul(32, 32, 4096), lambda sch: as_in_tvm(sch, depth=2048), "on sm_80 it can have 166,912"),
         (matmul("n"), unbounded_threads, "has n iterations, and a block's size must be known"),
+        (matmul(70_000, 1, 1), long_grid, "blockIdx.y has 70,000 iterations, and a grid can have 65,535"),
         (matmul(), computed_outside_the_grid, "blocks can't wait for each other"),
         (matmul(), bound_inside_itself, "a loop bound to threadIdx.x is inside another"),
         (matmul(32, 32, 24), lambda sch: sch.annotate(as_in_tvm(sch), "pipeline_stages", 9), "from 1 to 8"),

@@ -18,26 +18,28 @@ _PTX_VERSIONS = {"sm_100": 86, "sm_120": 87}
 _OLDEST_PTX = 80
 
 
-def compile_device(llvm_ir: str, gpu: Gpu) -> tuple[str, str]:
-    """Return PTX, and the optimised IR that it is made from, in which libdevice's functions are calls."""
+def compile_device(llvm_ir: str, gpu: Gpu, is_emulated: bool = False) -> tuple[str, str]:
+    """Return PTX, and the optimised IR that it is made from, in which libdevice's functions are calls.
+
+    The emulator runs that IR, so for it they may stay calls in the PTX too.
+    """
     machine = _machine(gpu.chip)
     with llvm.create_context() as context, parse(llvm_ir, machine, context) as module:
         optimise(module, machine, 3)
         optimised = str(module)
         wanted = [f.name for f in module.functions if f.is_declaration and f.name.startswith("__nv_")]
-        if wanted:
-            _link_libdevice(module, context, wanted)
+        if wanted and (path := next(filter(Path.is_file, _libdevice_places()), None)):
+            _link_libdevice(module, context, path, wanted)
             optimise(module, machine, 3)
+        elif wanted and not is_emulated:
+            raise Error(
+                f"{wanted[0].removeprefix('__nv_')} on a GPU needs NVIDIA's libdevice, which isn't "
+                "installed; pip install 'tilewright[cuda]', or set CUDA_HOME to a CUDA toolkit"
+            )
         return str(machine.emit_assembly(module)), optimised
 
 
-def _link_libdevice(module: llvm.ModuleRef, context: llvm.ContextRef, wanted: list[str]) -> None:
-    path = next((path for path in _libdevice_places() if path.is_file()), None)
-    if path is None:
-        raise Error(
-            f"{wanted[0].removeprefix('__nv_')} on a GPU needs NVIDIA's libdevice, which isn't installed; "
-            "pip install 'tilewright[cuda]', or set CUDA_HOME to a CUDA toolkit"
-        )
+def _link_libdevice(module: llvm.ModuleRef, context: llvm.ContextRef, path: Path, wanted: list[str]) -> None:
     library = llvm.parse_bitcode(path.read_bytes(), context)
     library.triple, library.data_layout = module.triple, module.data_layout
     for function in library.functions:

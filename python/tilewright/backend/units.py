@@ -104,7 +104,7 @@ def compile_unit(job: Job) -> Unit:
             return compile_llvm(llvm_ir, job.target, job.speed_level)
         plan = attributes[PLAN].value
     try:
-        ptx, optimised = compile_device(llvm_ir, job.target.gpu)
+        ptx, optimised = compile_device(llvm_ir, job.target.gpu, job.target.is_emulated)
     except Error as error:
         raise Error(f"{job.label}: {error}") from None
     return Unit(ptx.encode(), optimised, plan)

@@ -36,17 +36,23 @@ def driver() -> Any:
 
 def call(name: str, *arguments: Any) -> Any:
     """Call the driver and check its status. Return its first result, if it has any."""
-    answer = getattr(driver(), name)(*arguments)
-    if answer[0]:
-        raise _failure(name, answer[0])
+    answer = answer_to(name, *arguments)
     return answer[1] if len(answer) > 1 else None
 
 
-def call_for_all(name: str, *arguments: Any) -> list[Any]:
-    status, *results = getattr(driver(), name)(*arguments)
-    if status:
-        raise _failure(name, status)
-    return list(results)
+def answer_to(name: str, *arguments: Any) -> Any:
+    """The status, which has been checked, and then all the results."""
+    try:
+        answer = getattr(driver(), name)(*arguments)
+    except RuntimeError:  # cuda-bindings asks for each function as CUDA 13 has it.
+        raise too_old(name) from None
+    if answer[0]:
+        raise _failure(name, answer[0])
+    return answer
+
+
+def too_old(function: str) -> Error:
+    return Error(f"the NVIDIA driver has no {function}; install one for CUDA 13 or later")
 
 
 def _failure(name: str, status: int) -> Error:

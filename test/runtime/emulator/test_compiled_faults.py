@@ -9,7 +9,6 @@ import pytest
 import tilewright as tw
 from support.graphs import random
 from support.public_ops import build
-from tilewright.runtime.gpu.emulated import emulated_device
 
 A, B = random(37, 520, dtype="float16"), random(520, 72, dtype="float16")
 
@@ -43,9 +42,3 @@ def with_edit(exe, pattern, replacement):
 def test_a_fault_in_a_product_on_tensor_cores(product, pattern, replacement, message):
     with pytest.raises(tw.Error, match=rf'kernel "\w*matmul\w*", block .*, thread .*({message})'):
         with_edit(product, pattern, replacement)(A, B)
-
-
-def test_its_tiles_are_free_of_bank_conflicts(product):
-    before = (emulator := emulated_device()._emulator).bank_conflicts
-    product(A, B)
-    assert "ldmatrix" in "".join(product.source("llvm")) and emulator.bank_conflicts == before

@@ -40,7 +40,7 @@ class CudaDevice(Device):
         self._context_address, self._pushed = int(self._context), _Pushed(self._context)
         self.launch_address = int(call("cuGetProcAddress", b"cuLaunchKernel", _API_VERSION, _LEGACY_STREAM))
         if not self.launch_address:
-            raise Error("the NVIDIA driver has no cuLaunchKernel; install one for CUDA 12 or later")
+            raise cuda_driver.too_old("cuLaunchKernel")
         self._garbage: collections.deque[tuple[Callable[[], object], bool]] = collections.deque()
         # Freeing waits for the whole device, which no thread may do during a capture.
         self._capturing = threading.Lock()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tilewright.runtime.gpu.device import DEFAULT_STREAM
-from tilewright.targets.cuda_driver import call, call_for_all
+from tilewright.targets.cuda_driver import answer_to, call
 
 _EXTERNAL, _KERNEL_NODE = 1, 0
 
@@ -49,7 +49,7 @@ class CudaGraph:
         call("cuGraphLaunch", self.executable, stream)
 
     def nodes(self) -> list[CudaNode]:
-        _, count = call_for_all("cuGraphGetNodes", self.captured, 0)
+        *_, count = answer_to("cuGraphGetNodes", self.captured, 0)
         handles = call("cuGraphGetNodes", self.captured, count) if count else []
         kernels = [each for each in handles if call("cuGraphNodeGetType", each) == _KERNEL_NODE]
         return [CudaNode(self.executable, each) for each in kernels]

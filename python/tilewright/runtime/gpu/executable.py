@@ -5,6 +5,8 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from tilewright.errors import Error
 from tilewright.runtime import abi
 from tilewright.runtime.call import Call
@@ -21,6 +23,7 @@ from tilewright.runtime.gpu.replay import Replay
 from tilewright.runtime.gpu.timing import current_watch
 from tilewright.runtime.gpu.workspace import Resident, State, Workspace, Workspaces
 from tilewright.runtime.memory import Array
+from tilewright.tensor_type import check_dtype
 
 
 class GpuExecutable(Executable):
@@ -46,7 +49,11 @@ class GpuExecutable(Executable):
         return emulated_device()
 
     def to_device(self, array: Array) -> DeviceArray:
-        return arrays.to_device(self.device(), array)
+        """A copy on the GPU, which calls take as it lies."""
+        if not isinstance(array, np.ndarray | np.generic):
+            raise Error(f"to_device takes a numpy array, not a {type(array).__name__}")
+        # By name, which is in this machine's byte order.
+        return arrays.to_device(self.device(), np.asarray(array, check_dtype(array.dtype.name)))
 
     def __call__(self, /, *positional: object, **named: object) -> Any:
         self._expect_features()

@@ -150,7 +150,7 @@ class Workspace:
         limits = " by ".join(f"{most:,}" for most in MAX_GRID)
         raise Error(
             f"kernel {name} needs {detail:,} blocks along one axis of its grid, and a GPU has at most "
-            f"{limits}; use smaller inputs"
+            f"{limits}; use smaller inputs, or bind the long loop to blockIdx.x"
         )
 
 

@@ -167,3 +167,9 @@ def test_a_sparse_initializer():
 def test_an_integer_mean_of_scattered_values_rounds_down_and_does_not_overflow():
     case = op("ScatterElements", integers(2), [0, 0, 1], integers(3), opset=29, reduction="mean")
     assert compiled(case)([END, -2], [END, END - 1, -1]).tolist() == [END - 1, -2]
+
+
+def test_celu_has_a_gradient_where_exp_overflows():
+    module = tw.passes.run(tw.from_onnx(op("Celu", floats(3), alpha=2.0).model), "append-loss{l1}")
+    _, found = tw.compile(tw.gradient(module, ["x0"]))([-2, 1, 500], [-9, -9, -9])
+    np.testing.assert_allclose(3 * found, [np.exp(-1), 1, 1], rtol=1e-6)

@@ -123,7 +123,7 @@ def test_an_error_has_the_file_the_node_and_the_cause(tmp_path, monkeypatch):
         (op("Pad", X, [1, 1]), "takes 4 pads"),
         (op("Range", 0, 5, 0), "can't be 0"),
         (op("Gemm", X, weights(4, 3), weights(2)), "can't broadcast"),
-        (op("Conv", IMAGE, weights(3, 2, 2, 2), weights(1)), "there are 3 channels"),
+        (op("Conv", IMAGE, weights(3, 2, 2, 2), weights(1)), "axis 1 has the size 3"),
         (op("Conv", IMAGE, weights(3, 2, 2, 2), strides=[0, 1]), "strides must be 2 positive numbers"),
         (op("Conv", IMAGE, weights(3, 2, 2, 2), kernel_shape=[3, 3]), "kernel_shape is [3, 3]"),
         (op("Dropout", X, np.float32(0.5), True), "training mode"),

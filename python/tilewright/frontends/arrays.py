@@ -1,5 +1,6 @@
 """Array operations that take a few graph ops each, and that many converters share."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 from tilewright import symbolic as sym
@@ -7,6 +8,7 @@ from tilewright.dialects.graph import elementwise, indexing, movement, structure
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.values import Operand, Value, apply, require_at_most, require_equal, scalar
 from tilewright.symbolic import Dim, Shape, format_shape
+from tilewright.tensor_type import FLOATS, accumulator
 
 
 def axis_of(axis: int, rank: int) -> int:
@@ -47,16 +49,28 @@ def along(vector: Value, axis: int, rank: int) -> Value:
     return vector.reshape((*vector.shape, *[1] * (rank - axis - 1)))
 
 
-def per_channel(vector: Value, x: Value, name: str) -> Value:
-    """Shape a vector so that it broadcasts along axis 1 of `x`."""
-    problem = f"{name} has the shape {format_shape(vector.shape)}, but there are {x.shape[1]} channels"
+def per_channel(vector: Value, x: Value, name: str, axis: int = 1) -> Value:
+    """A vector with an entry for each place along an axis of `x`, shaped to broadcast with it."""
+    problem = (
+        f"{name} has the shape {format_shape(vector.shape)}, but axis {axis} has the size {x.shape[axis]}"
+    )
     expect(vector.rank == 1, problem)
-    require_equal(vector.shape[0], x.shape[1], problem)
-    return along(vector, 1, x.rank)
+    require_equal(vector.shape[0], x.shape[axis], problem)
+    return along(vector, axis, x.rank)
 
 
 def positions(length: Dim) -> Value:
     return apply(movement.iota, length=length)
+
+
+def diagonals(rows: Dim, columns: Dim) -> Value:
+    """For each place of a matrix, how far it is above the main diagonal."""
+    return positions(columns) - along(positions(rows), 0, 2)
+
+
+def as_wide_float(x: Value) -> Value:
+    """In a type that sums and roots can be taken in: half precision is float32, and an integer float64."""
+    return x.astype(accumulator(x.dtype) if x.dtype in FLOATS else "float64")
 
 
 def drop_axes(x: Value, axes: Sequence[int]) -> Value:
@@ -75,8 +89,10 @@ def sliced(x: Value, cuts: Mapping[int, tuple[Dim, Dim, int]]) -> Value:
     return apply(movement.strided_slice, x, starts=starts, sizes=sizes, steps=steps)
 
 
-def flipped(x: Value, axis: int) -> Value:
-    return sliced(x, {axis: (x.shape[axis] - 1, x.shape[axis], -1)})
+def flipped(x: Value, *axes: int) -> Value:
+    for axis in axes:
+        x = sliced(x, {axis: (x.shape[axis] - 1, x.shape[axis], -1)})
+    return x
 
 
 def concatenate(values: Sequence[Value], axis: int) -> Value:
@@ -126,6 +142,13 @@ def chunks(x: Value, count: int, axis: int) -> list[Value]:
     size = x.shape[axis] // count
     require_equal(size * count, x.shape[axis], f"can't split axis {axis} of {x.type} into {count} parts")
     return [sliced(x, {axis: (part * size, size, 1)}) for part in range(count)]
+
+
+def parts(x: Value, axis: int, sizes: Sequence[Dim]) -> list[Value]:
+    *starts, total = itertools.accumulate([0, *sizes])
+    problem = f"can't split an axis of size {x.shape[axis]} into parts of sizes {list(sizes)}"
+    require_equal(total, x.shape[axis], problem)
+    return [sliced(x, {axis: (start, size, 1)}) for start, size in zip(starts, sizes, strict=True)]
 
 
 def take(x: Value, indices: Value, axis: int) -> Value:

@@ -1,16 +1,31 @@
 """Reading a tensor between its elements, one axis at a time: what every kind of resize comes down to."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
+import numpy as np
+
 from tilewright.dialects.graph import elementwise, reduction
-from tilewright.frontends.arrays import along, clip, drop_axes, equal, positions, take, where, with_new_axis
+from tilewright.frontends.arrays import (
+    along,
+    clip,
+    drop_axes,
+    equal,
+    positions,
+    size_from,
+    take,
+    where,
+    with_new_axis,
+)
 from tilewright.frontends.values import Value, apply, scalar
 from tilewright.symbolic import Dim
 from tilewright.tensor_type import FLOATS, accumulator
 
 # The weight of an element at a distance, which is not negative.
 Kernel: TypeAlias = Callable[[Value], Value]
+# A scale such as 1.5 or 0.25 gives a symbolic size. Any other makes it one that is read at run time.
+_SIMPLE_DENOMINATOR = 256
 
 
 def triangle(distance: Value) -> Value:
@@ -89,3 +104,13 @@ def resized(x: Value, places: Mapping[int, Value], mode: str, cubic_a: float = -
             kernel, reach = {"linear": (triangle, 1), "cubic": (cubic(cubic_a), 2)}[mode]
             result = interpolated(result, axis, places[axis], kernel, reach)
     return result.astype(x.dtype) if x.dtype in FLOATS else result
+
+
+def scaled_size(extent: Dim, scale: float) -> Dim:
+    """As in the runtimes, a product in float32, rounded down."""
+    if isinstance(extent, int):
+        return math.floor(np.float32(extent) * np.float32(scale))
+    above, below = scale.as_integer_ratio()
+    if below <= _SIMPLE_DENOMINATOR:
+        return extent * above // below
+    return size_from(scalar(extent, "float32") * scale)

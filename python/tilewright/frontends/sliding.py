@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tilewright import symbolic as sym
-from tilewright.dialects.graph import window
+from tilewright.dialects.graph import elementwise, reduction, window
 from tilewright.dialects.graph.declare import GraphOp
-from tilewright.frontends.arrays import clip, full
+from tilewright.frontends.arrays import clip, drop_axes, full, positions, take, where, with_new_axis
 from tilewright.frontends.values import Value, apply
 from tilewright.symbolic import Dim
 from tilewright.tensor_type import accumulator
@@ -31,9 +31,17 @@ class Slide:
         """In how many places the window fits."""
         return (self.before + extent + self.after - self.span) // self.stride + 1
 
+    def covered(self, count: Dim) -> Dim:
+        """How far so many windows reach, padding included."""
+        return (count - 1) * self.stride + self.span
+
+    def ending_with(self, count: Dim, extent: Dim) -> "Slide":
+        """With what padding after the axis makes so many windows fit exactly. It may be negative."""
+        return replace(self, after=self.covered(count) - self.before - extent)
+
     def same_padded(self, extent: Dim) -> "Slide":
         """For a result at each stride. An odd element of padding goes after."""
-        total = sym.maximum((sym.ceildiv(extent, self.stride) - 1) * self.stride + self.span - extent, 0)
+        total = sym.maximum(self.covered(sym.ceildiv(extent, self.stride)) - extent, 0)
         return replace(self, before=total // 2, after=total - total // 2)
 
 
@@ -64,3 +72,19 @@ def averaged(x: Value, slides: Sequence[Slide], counted: Sequence[Slide] | None 
         return (sums / sym.product(slide.size for slide in slides)).astype(x.dtype)
     counts = pooled(window.window_sum, full(extents, 1, sums.dtype), beyond)
     return (sums / clip(counts, 1, None)).astype(x.dtype)
+
+
+def adaptive_windows(extent: Dim, count: Dim) -> tuple[Value, Value]:
+    """Each window's positions, as a row that repeats the last to fill up, and which are not repeats."""
+    edges = with_new_axis(positions(count), 1) * extent
+    first, last = edges / count, (edges + (extent - 1)) / count
+    places = first + positions(sym.ceildiv(extent, count) + int(extent % count != 0))
+    return apply(elementwise.minimum, places, last), places <= last
+
+
+def adaptively_averaged(x: Value, axis: int, count: Dim) -> Value:
+    """The means of so many windows that share out the axis."""
+    places, counted = adaptive_windows(x.shape[axis], count)
+    counted = counted.reshape((*counted.shape, *[1] * (x.rank - axis - 1)))
+    sums = apply(reduction.reduce_sum, where(counted, take(x, places, axis), 0), axes=[axis + 1])
+    return drop_axes(sums / apply(reduction.reduce_sum, counted.astype(x.dtype), axes=[1]), [axis + 1])

@@ -13,7 +13,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, structure
 from tilewright.dialects.graph.declare import GraphOp, expect
 from tilewright.errors import Error
-from tilewright.frontends.arrays import where
+from tilewright.frontends.activations import truncated
 from tilewright.frontends.folding import less
 from tilewright.frontends.values import Value, apply, scalar
 from tilewright.symbolic import Dim, Expr
@@ -35,10 +35,6 @@ def _piecewise(*cases: tuple[Dim, Dim]) -> Dim:
 
 def _op(op: GraphOp) -> Callable[..., Value]:
     return lambda *xs: functools.reduce(functools.partial(apply, op), xs) if xs[1:] else apply(op, *xs)
-
-
-def truncated(x: Value) -> Value:
-    return where(x < 0, apply(elementwise.ceil, x), apply(elementwise.floor, x))
 
 
 # Both tables go by the name of the expression's class. A truth value is 0 or 1.

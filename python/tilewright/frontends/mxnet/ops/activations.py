@@ -6,6 +6,7 @@ from functools import partial
 
 from tilewright.dialects.graph import elementwise, reduction
 from tilewright.dialects.graph.declare import GraphOp, expect
+from tilewright.frontends.activations import elu, leaky_relu, selu, softplus, softsign
 from tilewright.frontends.arrays import (
     along,
     as_matrix,
@@ -16,9 +17,9 @@ from tilewright.frontends.arrays import (
     where,
 )
 from tilewright.frontends.broadcasting import stretched
-from tilewright.frontends.idioms import elu, selu, softplus, softsign, widened
 from tilewright.frontends.mxnet.node import Converter, Node
 from tilewright.frontends.values import Value, apply
+from tilewright.frontends.wrappers import widened
 from tilewright.tensor_type import accumulator
 
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
@@ -45,9 +46,9 @@ def _leaky_relu(node: Node, x: Value, gamma: Value | None = None) -> Value:
     if gamma is not None:
         gamma = along(gamma, 1, x.rank) if gamma.rank == 1 else gamma
         expect_broadcasts_to(gamma := stretched(gamma, x.shape), x.shape)
-        return where(x < 0, x * gamma, x)
+        return leaky_relu(x, gamma)
     if kind in ("leaky", "rrelu"):
-        return where(x < 0, x * (slope if kind == "leaky" else middle), x)
+        return leaky_relu(x, slope if kind == "leaky" else middle)
     return apply(elementwise.gelu, x) if kind == "gelu" else selu(x) if kind == "selu" else elu(x, slope)
 
 

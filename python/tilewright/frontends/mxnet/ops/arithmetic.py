@@ -7,11 +7,13 @@ from functools import partial
 
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import expect
-from tilewright.frontends.arrays import along, clip, equal, full, where
-from tilewright.frontends.idioms import broadcasting, sign, softsign, without_gradient
+from tilewright.frontends.activations import hard_sigmoid, sign, softsign, truncated
+from tilewright.frontends.arrays import along, as_wide_float, clip, equal, full, where
 from tilewright.frontends.mxnet.node import Converter, Node
+from tilewright.frontends.training_marks import without_gradient
 from tilewright.frontends.values import Value, apply, scalar
-from tilewright.tensor_type import FLOATS, accumulator, itemsize
+from tilewright.frontends.wrappers import broadcasting
+from tilewright.tensor_type import FLOATS, itemsize
 
 _Unary = Callable[[Value], Value]
 _Binary = Callable[[Value, Value], Value]
@@ -79,12 +81,8 @@ def _binary_converters() -> dict[str, Converter]:
     return table
 
 
-def _truncated(x: Value) -> Value:
-    return where(x < 0, apply(elementwise.ceil, x), apply(elementwise.floor, x))
-
-
 def _rounded_away(x: Value) -> Value:
-    whole = _truncated(x)
+    whole = truncated(x)
     return where(apply(elementwise.absolute, x - whole) >= 0.5, whole + sign(x), whole)
 
 
@@ -107,7 +105,7 @@ _ON_FLOATS: dict[str, _Unary] = {
     },
     "cbrt": _cube_root,
     "degrees": lambda x: x * (180 / math.pi),
-    "fix": _truncated,
+    "fix": truncated,
     "log10": lambda x: apply(elementwise.log, x) / math.log(10),
     "log2": lambda x: apply(elementwise.log, x.astype("float64")) / math.log(2),
     "radians": lambda x: x * (math.pi / 180),
@@ -117,14 +115,12 @@ _ON_FLOATS: dict[str, _Unary] = {
     "round": _rounded_away,
     "rsqrt": lambda x: 1 / apply(elementwise.sqrt, x),
     "softsign": softsign,
-    "trunc": _truncated,
+    "trunc": truncated,
 }
 
 
 def _through_floats(rule: _Unary) -> Converter:
-    return lambda node, x: rule(x.astype(accumulator(x.dtype) if x.dtype in FLOATS else "float64")).astype(
-        x.dtype
-    )
+    return lambda node, x: rule(as_wide_float(x)).astype(x.dtype)
 
 
 def _clip(node: Node, x: Value) -> Value:
@@ -162,7 +158,7 @@ CONVERTERS: dict[str, Converter] = {
     "abs": lambda node, x: apply(elementwise.absolute, x),
     "amp_multicast": _common_cast,
     "clip": _clip,
-    "hard_sigmoid": lambda node, x: clip(x * node.real("alpha", 0.2) + node.real("beta", 0.5), 0, 1),
+    "hard_sigmoid": lambda node, x: hard_sigmoid(x, node.real("alpha", 0.2), node.real("beta", 0.5)),
     "logical_not": lambda node, x: equal(x, 0).astype(x.dtype),
     "negative": lambda node, x: -x,
     "ones_like": lambda node, x: full(x.shape, 1, x.dtype),

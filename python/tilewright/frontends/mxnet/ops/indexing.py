@@ -15,13 +15,14 @@ from tilewright.frontends.arrays import (
     drop_axes,
     expect_rank,
     padded,
+    per_channel,
     positions,
     sliced,
     take,
     where,
 )
-from tilewright.frontends.idioms import on_axis, one_hot, python_cut
 from tilewright.frontends.mxnet.node import Converter, Node
+from tilewright.frontends.rearranging import one_hot, python_cut, reversed_up_to
 from tilewright.frontends.values import Value, apply, from_sizes, scalar
 from tilewright.symbolic import Dim
 
@@ -103,31 +104,34 @@ def _one_hot(node: Node, indices: Value) -> Value:
     return one_hot(indices, node.integer("depth"), -1, on, off)
 
 
-def _sequence(node: Node, x: Value, lengths: Value | None) -> tuple[int, Value, Value]:
-    """The axis of time, and the times and the lengths, shaped to broadcast with `x`."""
+def _sequence(node: Node, x: Value, lengths: Value | None) -> tuple[int, Value]:
+    """The axis of time, and the lengths, shaped to broadcast with `x`."""
     expect_rank(x, 2)
     axis = node.integer("axis", 0)
     expect(axis in (0, 1), f"axis must be 0 or 1, not {axis}")
     expect(node.flag("use_sequence_length") == bool(lengths), "use_sequence_length needs a second input")
-    ends = on_axis(lengths.astype("int64"), x, 1 - axis) if lengths else from_sizes([x.shape[axis]])
-    return axis, along(positions(x.shape[axis]), axis, x.rank), ends
+    ends = (
+        per_channel(lengths.astype("int64"), x, "sequence_length", 1 - axis)
+        if lengths
+        else from_sizes([x.shape[axis]])
+    )
+    return axis, ends
 
 
 def _sequence_mask(node: Node, x: Value, lengths: Value | None = None) -> Value:
-    _, time, ends = _sequence(node, x, lengths)
+    axis, ends = _sequence(node, x, lengths)
+    time = along(positions(x.shape[axis]), axis, x.rank)
     return where(time < ends, x, scalar(node.real("value", 0), "float64").astype(x.dtype))
 
 
 def _sequence_last(node: Node, x: Value, lengths: Value | None = None) -> Value:
-    axis, _, ends = _sequence(node, x, lengths)
+    axis, ends = _sequence(node, x, lengths)
     places = broadcast_to(ends - 1, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
     return drop_axes(apply(indexing.take_along_axis, x, places, axis=axis), [axis])
 
 
 def _sequence_reverse(node: Node, x: Value, lengths: Value | None = None) -> Value:
-    axis, time, ends = _sequence(node, x, lengths)
-    places = broadcast_to(where(time < ends, ends - 1 - time, time), x.shape)
-    return apply(indexing.take_along_axis, x, places, axis=axis)
+    return reversed_up_to(x, *_sequence(node, x, lengths))
 
 
 CONVERTERS: dict[str, Converter] = {

@@ -1,21 +1,14 @@
 """Products and normalisations."""
 
-from collections.abc import Sequence
-
 from tilewright.dialects.graph import contraction, elementwise, reduction
 from tilewright.dialects.graph.declare import expect
-from tilewright.frontends.arrays import as_matrix, axis_of, expect_rank, full, moved
-from tilewright.frontends.idioms import (
-    batch_normalized,
-    dropout_when_trained,
-    mean,
-    on_axis,
-    response_normalized,
-    swapped,
-    widened,
-)
+from tilewright.frontends.arrays import as_matrix, axis_of, expect_rank, full, moved, per_channel
 from tilewright.frontends.mxnet.node import Converter, Node
+from tilewright.frontends.normalizing import batch_normalized, response_normalized, standardized
+from tilewright.frontends.rearranging import swapped
+from tilewright.frontends.training_marks import dropout_when_trained
 from tilewright.frontends.values import Value, apply, require_equal
+from tilewright.frontends.wrappers import widened
 
 
 def _fully_connected(node: Node, x: Value, weight: Value, bias: Value | None = None) -> Value:
@@ -27,7 +20,7 @@ def _fully_connected(node: Node, x: Value, weight: Value, bias: Value | None = N
     )
     outer = x.shape[:1] if node.flag("flatten", True) else x.shape[:-1]
     y = apply(contraction.matmul, as_matrix(x, len(outer)), swapped(weight))
-    return (y if bias is None else y + on_axis(bias, y, 1)).reshape((*outer, count))
+    return (y if bias is None else y + per_channel(bias, y, "bias")).reshape((*outer, count))
 
 
 def _dot(node: Node, a: Value, b: Value) -> Value:
@@ -62,15 +55,10 @@ def _layer_norm(node: Node, x: Value, gamma: Value, beta: Value) -> Value:
     return moved(y, x.rank - 1, axis)
 
 
-def _standardized(x: Value, axes: Sequence[int], epsilon: float) -> Value:
-    centred = x - mean(x, axes)
-    return centred / apply(elementwise.sqrt, mean(centred * centred, axes) + epsilon)
-
-
 def _instance_norm(node: Node, x: Value, gamma: Value, beta: Value) -> Value:
     expect_rank(x, 3)
-    y = _standardized(x, range(2, x.rank), node.real("eps", 1e-3))
-    return y * on_axis(gamma, x, 1) + on_axis(beta, x, 1)
+    y = standardized(x, range(2, x.rank), node.real("eps", 1e-3))
+    return y * per_channel(gamma, x, "gamma") + per_channel(beta, x, "beta")
 
 
 def _group_norm(node: Node, x: Value, gamma: Value, beta: Value) -> Value:
@@ -81,10 +69,10 @@ def _group_norm(node: Node, x: Value, gamma: Value, beta: Value) -> Value:
     expect(groups > 0, problem)
     require_equal(x.shape[1] % groups, 0, problem)
     grouped = x.reshape((x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]))
-    y = _standardized(grouped, range(2, grouped.rank), node.real("eps", 1e-5))
+    y = standardized(grouped, range(2, grouped.rank), node.real("eps", 1e-5))
     # MXNet 1 has a scale for each group, and MXNet 2 one for each channel.
     y = y if gamma.shape == (groups,) else y.reshape(x.shape)
-    return (y * on_axis(gamma, y, 1) + on_axis(beta, y, 1)).reshape(x.shape)
+    return (y * per_channel(gamma, y, "gamma") + per_channel(beta, y, "beta")).reshape(x.shape)
 
 
 def _l2_normalization(node: Node, x: Value) -> Value:
@@ -98,7 +86,7 @@ def _response_norm(node: Node, x: Value) -> Value:
     size = node.integer("nsize")
     expect(size > 0 and size % 2 == 1, f"nsize must be odd, not {size}")
     bias, alpha, beta = node.real("knorm", 2), node.real("alpha", 1e-4), node.real("beta", 0.75)
-    return response_normalized(x, 1, size // 2, bias, alpha / size, beta)
+    return response_normalized(x, 1, size, bias, alpha / size, beta)
 
 
 def _dropout(node: Node, x: Value) -> Value:

@@ -6,14 +6,12 @@ from collections.abc import Sequence
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import movement
 from tilewright.dialects.graph.declare import expect
-from tilewright.frontends import idioms
 from tilewright.frontends.arrays import (
     as_matrix,
     axes_of,
     axis_of,
     broadcast_to,
     concatenate,
-    drop_axes,
     expect_rank,
     flipped,
     positions,
@@ -22,14 +20,22 @@ from tilewright.frontends.arrays import (
 )
 from tilewright.frontends.broadcasting import stretched
 from tilewright.frontends.mxnet.node import Converter, Node
-from tilewright.frontends.values import Value, apply, from_sizes, require_at_most, require_equal, scalar
+from tilewright.frontends.rearranging import (
+    depth_to_space,
+    reshaped,
+    space_to_depth,
+    squeezed,
+    swapped,
+    tiled,
+)
+from tilewright.frontends.values import Value, apply, from_sizes, scalar
 from tilewright.symbolic import Dim, format_shape
 
 
 def _reshape(node: Node, x: Value) -> Value:
     node.ignore("keep_highest")
     codes, order = node.integers("shape"), -1 if node.flag("reverse") else 1
-    return idioms.reshaped(x, _decoded_shape(codes[::order], x.shape[::order])[::order])
+    return reshaped(x, _decoded_shape(codes[::order], x.shape[::order])[::order])
 
 
 def _decoded_shape(codes: Sequence[int], shape: Sequence[Dim]) -> list[Dim]:
@@ -56,32 +62,16 @@ def _flatten(node: Node, x: Value) -> Value:
     return as_matrix(x, 1)
 
 
-def _squeeze(node: Node, x: Value) -> Value:
-    axes = axes_of(node.integers("axis", [k for k, size in enumerate(x.shape) if size == 1]), x.rank)
-    # The rank is fixed at compile time, so a symbolic size must not turn out to be 1.
-    for size in () if node.has("axis") else (size for size in x.shape if not isinstance(size, int)):
-        require_at_most(2, size, f"can't tell whether to squeeze {size}: name the axes")
-    for axis in axes:
-        require_equal(x.shape[axis], 1, f"can't squeeze axis {axis} of {x.type}")
-    return drop_axes(x, axes)
-
-
 def _transpose(node: Node, x: Value) -> Value:
     return apply(
         movement.transpose, x, axes=axes_of(node.integers("axes", list(range(x.rank))[::-1]), x.rank)
     )
 
 
-def _reverse(node: Node, x: Value) -> Value:
-    for axis in axes_of(node.integers("axis"), x.rank):
-        x = flipped(x, axis)
-    return x
-
-
 def _tile(node: Node, x: Value) -> Value:
     repeats = node.integers("reps")
     x = x.reshape([*[1] * (len(repeats) - x.rank), *x.shape])
-    return idioms.tiled(x, [*[1] * (x.rank - len(repeats)), *repeats])
+    return tiled(x, [*[1] * (x.rank - len(repeats)), *repeats])
 
 
 def repeated(x: Value, count: Dim, axis: int) -> Value:
@@ -154,7 +144,7 @@ CONVERTERS: dict[str, Converter] = {
     "Concat": lambda node, x, *rest: concatenate([x, *rest], axis_of(node.integer("dim", 1), x.rank)),
     "Flatten": _flatten,
     "Reshape": _reshape,
-    "SwapAxis": lambda node, x: idioms.swapped(x, node.integer("dim1", 0), node.integer("dim2", 0)),
+    "SwapAxis": lambda node, x: swapped(x, node.integer("dim1", 0), node.integer("dim2", 0)),
     "_arange": _arange,
     "_contrib_arange_like": _arange_like,
     "broadcast_axis": lambda node, x: _broadcast_axes(
@@ -162,15 +152,15 @@ CONVERTERS: dict[str, Converter] = {
     ),
     "broadcast_like": _broadcast_like,
     "broadcast_to": _broadcast_to,
-    "depth_to_space": lambda node, x: idioms.depth_to_space(x, node.integer("block_size")),
+    "depth_to_space": lambda node, x: depth_to_space(x, node.integer("block_size")),
     "expand_dims": lambda node, x: with_new_axis(x, node.integer("axis")),
     "repeat": _repeat,
     "reshape_like": lambda node, x, like: x.reshape(like.shape),
-    "reverse": _reverse,
+    "reverse": lambda node, x: flipped(x, *axes_of(node.integers("axis"), x.rank)),
     "shape_array": lambda node, x: from_sizes(x.shape),
     "size_array": lambda node, x: from_sizes([x.type.size]),
-    "space_to_depth": lambda node, x: idioms.space_to_depth(x, node.integer("block_size")),
-    "squeeze": _squeeze,
+    "space_to_depth": lambda node, x: space_to_depth(x, node.integer("block_size")),
+    "squeeze": lambda node, x: squeezed(x, node.integers("axis", [])),
     "stack": lambda node, x, *rest: stack([x, *rest], node.integer("axis", 0)),
     "tile": _tile,
     "transpose": _transpose,

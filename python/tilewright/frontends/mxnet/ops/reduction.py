@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from tilewright.dialects.graph import elementwise, reduction
 from tilewright.dialects.graph.declare import GraphOp, expect
 from tilewright.frontends.arrays import axes_of, axis_of, drop_axes
-from tilewright.frontends.idioms import mean, widened
 from tilewright.frontends.mxnet.node import Converter, Node
+from tilewright.frontends.normalizing import mean
 from tilewright.frontends.searching import top_k
 from tilewright.frontends.values import Value, apply
+from tilewright.frontends.wrappers import widened
 
 
 def _reduced(node: Node, x: Value, reducer: GraphOp | Callable[[Value, Sequence[int]], Value]) -> Value:

@@ -8,24 +8,20 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, reduction, window
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.arrays import (
-    along,
     clip,
     concatenate,
-    drop_axes,
     expect_rank,
     moved,
-    positions,
-    size_from,
-    take,
+    per_channel,
     where,
 )
-from tilewright.frontends.idioms import on_axis, widened
 from tilewright.frontends.mxnet.node import Converter, Node
 from tilewright.frontends.mxnet.ops.movement import repeated
-from tilewright.frontends.resampling import resized, source_places
-from tilewright.frontends.sliding import Slide, averaged, geometry, pooled
+from tilewright.frontends.resampling import resized, scaled_size, source_places
+from tilewright.frontends.sliding import Slide, adaptively_averaged, averaged, geometry, pooled
 from tilewright.frontends.transposed_conv import conv_transpose
-from tilewright.frontends.values import Value, apply, scalar
+from tilewright.frontends.values import Value, apply
+from tilewright.frontends.wrappers import widened
 from tilewright.symbolic import Dim
 from tilewright.tensor_type import FLOATS
 
@@ -64,7 +60,7 @@ def _convolution(node: Node, x: Value, w: Value, bias: Value | None = None) -> V
     else:
         y = apply(window.conv, x, w, groups=groups, **geometry(slides))
     expect(y.shape[1] == node.integer("num_filter"), f"num_filter doesn't fit a weight of {w.type}")
-    return moved(y if bias is None else y + on_axis(bias, y, 1), 1, channels)
+    return moved(y if bias is None else y + per_channel(bias, y, "the bias"), 1, channels)
 
 
 def _deconvolved(node: Node, x: Value, w: Value, slides: list[Slide], groups: int) -> Value:
@@ -72,7 +68,7 @@ def _deconvolved(node: Node, x: Value, w: Value, slides: list[Slide], groups: in
     after = [pad - extra for pad, extra in zip(before, _setting(node, "adj", x, 0), strict=True)]
     if any(target := _setting(node, "target_shape", x, 0)):
         rows = zip(x.shape[2:], slides, target, strict=True)
-        surplus = [(extent - 1) * slide.stride + slide.span - wanted for extent, slide, wanted in rows]
+        surplus = [slide.covered(extent) - wanted for extent, slide, wanted in rows]
         before, after = [(total + 1) // 2 for total in surplus], [total // 2 for total in surplus]
     strides, dilations = [slide.stride for slide in slides], [slide.dilation for slide in slides]
     return conv_transpose(
@@ -118,16 +114,7 @@ def _rounded_up(slide: Slide, extent: Dim) -> Slide:
 def _adaptive_average(node: Node, x: Value) -> Value:
     sizes = node.integers("output_size", [1])
     expect(x.rank == 4 and len(sizes) < 3 and min(sizes) > 0, f"can't pool {x.type} to {sizes}")
-    for axis, size in (3, sizes[-1]), (2, sizes[0]):
-        extent, cell = x.shape[axis], along(positions(size), 0, 2)
-        first, end = cell * extent / size, ((cell + 1) * extent + (size - 1)) / size
-        places = first + positions(sym.ceildiv(extent, size) + 1 if extent % size != 0 else extent // size)
-        rest = [1] * (x.rank - axis - 1)
-        inside = (places < end).reshape((*places.shape, *rest))
-        terms = where(inside, take(x, where(places < end, places, first), axis), 0)
-        counts = (end - first).astype(x.dtype).reshape((size, 1, *rest))
-        x = drop_axes(apply(reduction.reduce_sum, terms, axes=[axis + 1]) / counts, [axis + 1])
-    return x
+    return adaptively_averaged(adaptively_averaged(x, 3, sizes[-1]), 2, sizes[0])
 
 
 def _bilinear_resize(node: Node, x: Value, like: Value | None = None) -> Value:
@@ -137,20 +124,10 @@ def _bilinear_resize(node: Node, x: Value, like: Value | None = None) -> Value:
     for axis, name in (2, "height"), (3, "width"):
         size: Dim = node.integer(name, 1)
         if node.has(f"scale_{name}"):
-            size = _scaled(x.shape[axis], node.real(f"scale_{name}"))
+            expect(0 < (scale := node.real(f"scale_{name}")) < 2**24, f"can't resize by {scale}")
+            size = scaled_size(x.shape[axis], float(scale))
         places[axis] = source_places(like.shape[axis] if like else size, x.shape[axis], alignment)
     return resized(x, places, "linear")
-
-
-def _scaled(extent: Dim, scale: float) -> Dim:
-    """MXNet multiplies in float32."""
-    expect(0 < scale < 2**24, f"can't resize by {scale}")
-    above, below = scale.as_integer_ratio()
-    if below <= 256:
-        return extent * above // below
-    if isinstance(extent, int):
-        return int(np.float32(scale) * np.float32(extent))
-    return size_from(scalar(extent, "float32") * scale)
 
 
 def _upsampling(node: Node, first: Value, *rest: Value) -> Value:

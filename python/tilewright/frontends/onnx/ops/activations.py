@@ -2,12 +2,12 @@
 
 from tilewright.dialects.graph import elementwise, reduction
 from tilewright.dialects.graph.declare import GraphOp
+from tilewright.frontends.activations import elu, hard_sigmoid, leaky_relu, softplus, softsign
 from tilewright.frontends.arrays import as_matrix, axis_of, clip, expect_broadcasts_to, where
 from tilewright.frontends.broadcasting import stretched
-from tilewright.frontends.idioms import elu, softplus, softsign
 from tilewright.frontends.onnx.node import Converter, Node
-from tilewright.frontends.onnx.ops.elementwise import direct
 from tilewright.frontends.values import Value, apply
+from tilewright.frontends.wrappers import direct
 from tilewright.tensor_type import FLOATS
 
 
@@ -18,12 +18,13 @@ def _gelu(node: Node, x: Value) -> Value:
 
 def _prelu(node: Node, x: Value, slope: Value) -> Value:
     expect_broadcasts_to(slope := stretched(slope, x.shape), x.shape)
-    return where(x < 0, x * slope, x)
+    return leaky_relu(x, slope)
 
 
 def _celu(node: Node, x: Value) -> Value:
     alpha = node.real("alpha")
-    return where(x < 0, apply(elementwise.expm1, x / alpha) * alpha, x)
+    # An overflow on the side that is not chosen would make the gradient NaN.
+    return where(x < 0, apply(elementwise.expm1, clip(x, None, 0) / alpha) * alpha, x)
 
 
 def _shrink(node: Node, x: Value) -> Value:
@@ -46,9 +47,9 @@ CONVERTERS: dict[str, Converter] = {
     "Celu": _celu,
     "Elu": lambda node, x: elu(x, node.real("alpha")),
     "Gelu": _gelu,
-    "HardSigmoid": lambda node, x: clip(x * node.real("alpha") + node.real("beta"), 0, 1),
-    "HardSwish": lambda node, x: x * clip(x * (1 / 6) + 0.5, 0, 1),
-    "LeakyRelu": lambda node, x: where(x < 0, x * node.real("alpha"), x),
+    "HardSigmoid": lambda node, x: hard_sigmoid(x, node.real("alpha"), node.real("beta")),
+    "HardSwish": lambda node, x: x * hard_sigmoid(x, 1 / 6, 0.5),
+    "LeakyRelu": lambda node, x: leaky_relu(x, node.real("alpha")),
     "LogSoftmax": _softmax(reduction.log_softmax),
     "Mish": lambda node, x: x * apply(elementwise.tanh, softplus(x)),
     "PRelu": _prelu,

@@ -7,7 +7,6 @@ from tilewright.dialects.graph import contraction, elementwise, reduction
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.arrays import (
     along,
-    broadcast_to,
     concatenate,
     equal,
     expect_broadcasts_to,
@@ -23,6 +22,7 @@ from tilewright.frontends.arrays import (
 from tilewright.frontends.broadcasting import stretched
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.onnx.tensors import dtype_of
+from tilewright.frontends.rearranging import with_heads_repeated
 from tilewright.frontends.values import Operand, Value, apply, require_at_most, require_equal, scalar
 from tilewright.symbolic import Dim, format_shape
 from tilewright.tensor_type import FLOATS, accumulator
@@ -42,11 +42,10 @@ def merge_heads(x: Value) -> Value:
 
 
 def _for_each_head(x: Value, heads: Dim) -> Value:
-    batch, own, *rest = x.shape
-    if own == heads:
+    if (own := x.shape[1]) == heads:
         return x
     require_equal(heads // own * own if own != 0 else -1, heads, f"{heads} heads can't share {own} of keys")
-    return broadcast_to(with_new_axis(x, 2), (batch, own, heads // own, *rest)).reshape((batch, heads, *rest))
+    return with_heads_repeated(x, heads)
 
 
 def barrier(is_allowed: Value, dtype: str, height: float = -math.inf) -> Value:

@@ -3,7 +3,7 @@
 from tilewright import symbolic as sym
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends import sequences
-from tilewright.frontends.arrays import axis_of, drop_axes, size_from, sliced
+from tilewright.frontends.arrays import axis_of, drop_axes, parts, size_from, sliced
 from tilewright.frontends.containers import (
     FixedList,
     Held,
@@ -19,7 +19,6 @@ from tilewright.frontends.containers import (
 from tilewright.frontends.control import loop
 from tilewright.frontends.onnx.inputs import form_from, innermost
 from tilewright.frontends.onnx.node import Converter, Node
-from tilewright.frontends.onnx.ops.slicing import parts
 from tilewright.frontends.onnx.tensors import dtype_of
 from tilewright.frontends.sequences import as_list
 from tilewright.frontends.values import Value, require_at_most, require_equal, scalar

@@ -1,11 +1,12 @@
 """Matrix products."""
 
-from tilewright.dialects.graph import contraction, determinant, elementwise, movement, ops, reduction
+from tilewright.dialects.graph import contraction, determinant, elementwise, ops, reduction
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.arrays import drop_axes, expect_broadcasts_to, where
 from tilewright.frontends.broadcasting import aligned, stretched
 from tilewright.frontends.einsum import einsum
 from tilewright.frontends.onnx.node import Converter, Node
+from tilewright.frontends.rearranging import swapped
 from tilewright.frontends.values import Value, apply, from_ir
 from tilewright.symbolic import format_shape
 from tilewright.tensor_type import HALVES
@@ -39,18 +40,13 @@ def _gemm(node: Node, a: Value, b: Value, c: Value | None = None) -> Value:
     # From opset 29 on, the left operand may have any rank.
     fits = b.rank == 2 and (a.rank == 2 or node.version >= 29)
     expect(fits, f"Gemm needs matrices, not {format_shape(a.shape)} and {format_shape(b.shape)}")
-    a = _transposed(a) if node.flag("transA") else a
-    b = _transposed(b) if node.flag("transB") else b
+    a = swapped(a) if node.flag("transA") and a.rank > 1 else a
+    b = swapped(b) if node.flag("transB") else b
     product, beta = _scaled(matmul(node, a, b), node.real("alpha")), node.real("beta")
     if c is None or beta == 0:
         return product
     expect_broadcasts_to(c := stretched(c, product.shape), product.shape)
     return product + _scaled(c, beta)
-
-
-def _transposed(x: Value) -> Value:
-    axes = range(x.rank)
-    return apply(movement.transpose, x, axes=[*axes[:-2], *reversed(axes[-2:])])
 
 
 def _scaled(x: Value, factor: float) -> Value:

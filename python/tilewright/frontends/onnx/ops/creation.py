@@ -9,20 +9,19 @@ from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
 from tilewright.frontends.arrays import (
-    along,
-    axis_of,
     broadcast_to,
     clip,
+    diagonals,
     equal,
     item,
     positions,
     size_from,
     take,
     where,
-    with_new_axis,
 )
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.onnx.tensors import dtype_of
+from tilewright.frontends.rearranging import one_hot
 from tilewright.frontends.values import Value, apply, from_sizes, require_at_most, scalar
 from tilewright.symbolic import Dim, Expr
 from tilewright.tensor_type import FLOATS, accumulator
@@ -89,22 +88,16 @@ def _range_length(start: Expr | float, limit: Expr | float, delta: Expr | float,
 
 def _eye_like(node: Node, x: Value) -> Value:
     expect(x.rank == 2, f"EyeLike needs a matrix, not {x.type}")
-    diagonal = positions(x.shape[1]) - along(positions(x.shape[0]), 0, 2)
-    return equal(diagonal, node.integer("k")).astype(
+    return equal(diagonals(*x.shape), node.integer("k")).astype(
         dtype_of(node.integer("dtype")) if node.has("dtype") else x.dtype
     )
 
 
 def _one_hot(node: Node, indices: Value, depth: Value, values: Value) -> Value:
     expect(values.shape == (2,), f"values must hold two numbers, not {values.type}")
-    axis, count = (
-        axis_of(node.integer("axis"), indices.rank + 1),
-        size_from(node.settled(item(depth, "depth").astype("int64"))),
-    )
-    places = with_new_axis(indices.astype("int64"), axis)
-    is_hot = equal(where(places < 0, places + count, places), along(positions(count), axis, places.rank))
+    count, places = size_from(node.settled(item(depth, "depth").astype("int64"))), indices.astype("int64")
     off, on = (take(values, scalar(k, "int64"), 0) for k in range(2))
-    return where(is_hot, on, off)
+    return one_hot(where(places < 0, places + count, places), count, node.integer("axis"), on, off)
 
 
 def _shape(node: Node, x: Value) -> Value:

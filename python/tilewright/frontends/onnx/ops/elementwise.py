@@ -5,16 +5,18 @@ import math
 
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import GraphOp, expect
+from tilewright.frontends.activations import is_infinite, sign
 from tilewright.frontends.arrays import clip, full, item
 from tilewright.frontends.broadcasting import aligned
-from tilewright.frontends.idioms import dropout_when_trained, sign
 from tilewright.frontends.onnx.node import Converter, Node
+from tilewright.frontends.training_marks import dropout_when_trained
 from tilewright.frontends.values import Value, apply
+from tilewright.frontends.wrappers import broadcasting, direct
 from tilewright.tensor_type import FLOATS, accumulator
 
 
-def direct(op: GraphOp) -> Converter:
-    return lambda node, *operands: apply(op, *aligned(*operands))
+def _direct(op: GraphOp) -> Converter:
+    return broadcasting(direct(op))
 
 
 def _variadic(op: GraphOp) -> Converter:
@@ -57,7 +59,7 @@ def _clip(node: Node, x: Value, low: Value | None = None, high: Value | None = N
 def _is_inf(node: Node, x: Value) -> Value:
     negative, positive = node.flag("detect_negative"), node.flag("detect_positive")
     if negative and positive:
-        return apply(elementwise.equal, apply(elementwise.absolute, x), math.inf)
+        return is_infinite(x)
     if negative or positive:
         return apply(elementwise.equal, x, math.inf if positive else -math.inf)
     return full(x.shape, False, "bool")
@@ -75,58 +77,58 @@ def _dropout(node: Node, x: Value, *_: Value | None) -> list[Value]:
 
 
 CONVERTERS: dict[str, Converter] = {
-    "Abs": direct(elementwise.absolute),
-    "Acos": direct(elementwise.acos),
-    "Acosh": direct(elementwise.acosh),
-    "Add": direct(elementwise.add),
-    "And": direct(elementwise.logical_and),
-    "Asin": direct(elementwise.asin),
-    "Asinh": direct(elementwise.asinh),
-    "Atan": direct(elementwise.atan),
-    "Atanh": direct(elementwise.atanh),
+    "Abs": _direct(elementwise.absolute),
+    "Acos": _direct(elementwise.acos),
+    "Acosh": _direct(elementwise.acosh),
+    "Add": _direct(elementwise.add),
+    "And": _direct(elementwise.logical_and),
+    "Asin": _direct(elementwise.asin),
+    "Asinh": _direct(elementwise.asinh),
+    "Atan": _direct(elementwise.atan),
+    "Atanh": _direct(elementwise.atanh),
     "BitShift": _shift,
-    "BitwiseAnd": direct(elementwise.bitwise_and),
-    "BitwiseNot": direct(elementwise.bitwise_not),
-    "BitwiseOr": direct(elementwise.bitwise_or),
-    "BitwiseXor": direct(elementwise.bitwise_xor),
-    "Ceil": direct(elementwise.ceil),
+    "BitwiseAnd": _direct(elementwise.bitwise_and),
+    "BitwiseNot": _direct(elementwise.bitwise_not),
+    "BitwiseOr": _direct(elementwise.bitwise_or),
+    "BitwiseXor": _direct(elementwise.bitwise_xor),
+    "Ceil": _direct(elementwise.ceil),
     "Clip": _clip,
-    "Cos": direct(elementwise.cos),
-    "Cosh": direct(elementwise.cosh),
-    "Div": direct(elementwise.divide),
+    "Cos": _direct(elementwise.cos),
+    "Cosh": _direct(elementwise.cosh),
+    "Div": _direct(elementwise.divide),
     "Dropout": _dropout,
-    "Equal": direct(elementwise.equal),
-    "Erf": direct(elementwise.erf),
-    "Exp": direct(elementwise.exp),
-    "Expm1": direct(elementwise.expm1),
-    "Floor": direct(elementwise.floor),
+    "Equal": _direct(elementwise.equal),
+    "Erf": _direct(elementwise.erf),
+    "Exp": _direct(elementwise.exp),
+    "Expm1": _direct(elementwise.expm1),
+    "Floor": _direct(elementwise.floor),
     "Greater": _swapped(elementwise.less),
     "GreaterOrEqual": _swapped(elementwise.less_equal),
     "Identity": lambda node, x: x,
     "IsInf": _is_inf,
-    "IsNaN": direct(elementwise.isnan),
-    "Less": direct(elementwise.less),
-    "LessOrEqual": direct(elementwise.less_equal),
-    "Log": direct(elementwise.log),
-    "Log1p": direct(elementwise.log1p),
+    "IsNaN": _direct(elementwise.isnan),
+    "Less": _direct(elementwise.less),
+    "LessOrEqual": _direct(elementwise.less_equal),
+    "Log": _direct(elementwise.log),
+    "Log1p": _direct(elementwise.log1p),
     "Max": _variadic(elementwise.maximum),
     "Mean": _mean,
     "Min": _variadic(elementwise.minimum),
     "Mod": _mod,
-    "Mul": direct(elementwise.multiply),
-    "Neg": direct(elementwise.negative),
-    "Not": direct(elementwise.logical_not),
-    "Or": direct(elementwise.logical_or),
+    "Mul": _direct(elementwise.multiply),
+    "Neg": _direct(elementwise.negative),
+    "Not": _direct(elementwise.logical_not),
+    "Or": _direct(elementwise.logical_or),
     "Pow": _pow,
     "Reciprocal": lambda node, x: 1 / x,
-    "Round": direct(elementwise.rint),
+    "Round": _direct(elementwise.rint),
     "Sign": lambda node, x: sign(x),
-    "Sin": direct(elementwise.sin),
-    "Sinh": direct(elementwise.sinh),
-    "Sqrt": direct(elementwise.sqrt),
-    "Sub": direct(elementwise.subtract),
+    "Sin": _direct(elementwise.sin),
+    "Sinh": _direct(elementwise.sinh),
+    "Sqrt": _direct(elementwise.sqrt),
+    "Sub": _direct(elementwise.subtract),
     "Sum": _variadic(elementwise.add),
-    "Tan": direct(elementwise.tan),
-    "Where": direct(elementwise.where),
-    "Xor": direct(elementwise.logical_xor),
+    "Tan": _direct(elementwise.tan),
+    "Where": _direct(elementwise.where),
+    "Xor": _direct(elementwise.logical_xor),
 }

@@ -7,17 +7,17 @@ from tilewright.frontends.arrays import (
     along,
     axes_of,
     axis_of,
-    broadcast_to,
     chunks,
     concatenate,
+    diagonals,
     expect_rank,
     full,
     item,
     padded,
-    positions,
     where,
 )
 from tilewright.frontends.onnx.node import Converter, Node
+from tilewright.frontends.rearranging import reversed_up_to
 from tilewright.frontends.values import Value, apply, require_at_most
 from tilewright.symbolic import Dim
 
@@ -59,14 +59,12 @@ def _reverse_sequence(node: Node, x: Value, lengths: Value) -> Value:
     time, batch = node.integer("time_axis"), node.integer("batch_axis")
     fits = sorted([time, batch]) == [0, 1] and x.rank >= 2 and lengths.rank == 1
     expect(fits, f"can't reverse axis {time} of {x.type} by lengths of {lengths.type} along axis {batch}")
-    at, ends = along(positions(x.shape[time]), time, x.rank), along(lengths, batch, x.rank)
-    sources = broadcast_to(where(at < ends, ends - 1 - at, at), x.shape)
-    return apply(indexing.take_along_axis, x, sources, axis=time)
+    return reversed_up_to(x, time, along(lengths, batch, x.rank))
 
 
 def _trilu(node: Node, x: Value, k: Value | None = None) -> Value:
     expect_rank(x, 2)
-    diagonal = positions(x.shape[-1]) - along(positions(x.shape[-2]), 0, 2)
+    diagonal = diagonals(*x.shape[-2:])
     limit = item(k, "k") if k else 0
     return where(diagonal >= limit if node.flag("upper") else diagonal <= limit, x, 0)
 

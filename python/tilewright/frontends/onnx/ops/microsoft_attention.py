@@ -11,6 +11,7 @@ from tilewright.frontends.arrays import (
     concatenate,
     equal,
     item,
+    parts,
     positions,
     sliced,
     stack,
@@ -28,7 +29,6 @@ from tilewright.frontends.onnx.ops.attention import (
     window_barriers,
 )
 from tilewright.frontends.onnx.ops.contraction import matmul
-from tilewright.frontends.onnx.ops.slicing import parts
 from tilewright.frontends.onnx.schemas import Schema, written_schema
 from tilewright.frontends.values import Value, apply, require_equal, scalar
 from tilewright.symbolic import Dim

@@ -1,5 +1,7 @@
 """Ops that reshape, reorder, repeat and join."""
 
+from collections.abc import Callable
+
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import movement, reduction
 from tilewright.dialects.graph.declare import expect
@@ -10,14 +12,13 @@ from tilewright.frontends.arrays import (
     axis_of,
     broadcast_to,
     concatenate,
-    drop_axes,
     equal,
     stack,
     where,
 )
 from tilewright.frontends.broadcasting import common_size, stretched
-from tilewright.frontends.idioms import tiled
 from tilewright.frontends.onnx.node import Converter, Node
+from tilewright.frontends.rearranging import depth_to_space, space_to_depth, squeezed, tiled
 from tilewright.frontends.values import Value, apply, require_at_most, require_equal, scalar
 from tilewright.symbolic import Dim, format_shape
 
@@ -62,16 +63,7 @@ def _squeeze(node: Node, x: Value, given: Value | None = None) -> Value:
     if given and node.is_late("axes"):
         expect((rank := x.rank - len(node.entries("axes"))) >= 0, f"there are more axes than {x.type} has")
         return x.reshape(late.sizes_without(x.shape, late.axis_mask(given, x.rank), rank))
-    axes = axes_of(node.integers("axes"), x.rank)
-    if not axes:
-        axes = [axis for axis, size in enumerate(x.shape) if size == 1]
-        # The rank is fixed at compile time, so a symbolic size must not turn out to be 1.
-        for size in x.shape:
-            if not isinstance(size, int):
-                require_at_most(2, size, f"can't tell whether to squeeze {size}: name the axes")
-    for axis in axes:
-        require_equal(x.shape[axis], 1, f"can't squeeze axis {axis} of {format_shape(x.shape)}")
-    return drop_axes(x, axes)
+    return squeezed(x, node.integers("axes"))
 
 
 def _unsqueeze(node: Node, x: Value, given: Value | None = None) -> Value:
@@ -107,39 +99,17 @@ def _concat(node: Node, *values: Value) -> Value:
     return concatenate(values, axis_of(node.integer("axis"), values[0].rank))
 
 
-def _block_size(node: Node, x: Value) -> int:
-    block = node.integer("blocksize")
-    expect(x.rank == 4 and block > 0, f"can't rearrange {format_shape(x.shape)} in blocks of {block}")
-    return block
-
-
-def _depth_to_space(node: Node, x: Value) -> Value:
-    block = _block_size(node, x)
-    batch, channels, height, width = x.shape
-    depth = channels // block**2
-    depth_last = node.choice("mode", "DCR", "CRD") == "DCR"
-    blocks = (block, block, depth) if depth_last else (depth, block, block)
-    order = (0, 3, 4, 1, 5, 2) if depth_last else (0, 1, 4, 2, 5, 3)
-    moved = apply(movement.transpose, x.reshape((batch, *blocks, height, width)), axes=order)
-    return moved.reshape((batch, depth, height * block, width * block))
-
-
-def _space_to_depth(node: Node, x: Value) -> Value:
-    block = _block_size(node, x)
-    batch, channels, height, width = x.shape
-    rows, columns = height // block, width // block
-    order = (0, 3, 5, 1, 2, 4) if node.choice("mode", "DCR", "CRD") == "DCR" else (0, 1, 3, 5, 2, 4)
-    moved = apply(movement.transpose, x.reshape((batch, channels, rows, block, columns, block)), axes=order)
-    return moved.reshape((batch, channels * block**2, rows, columns))
+def _in_blocks(rearrange: Callable[[Value, int, bool], Value]) -> Converter:
+    return lambda node, x: rearrange(x, node.integer("blocksize"), node.choice("mode", "DCR", "CRD") == "CRD")
 
 
 CONVERTERS: dict[str, Converter] = {
     "Concat": _concat,
-    "DepthToSpace": _depth_to_space,
+    "DepthToSpace": _in_blocks(depth_to_space),
     "Expand": _expand,
     "Flatten": _flatten,
     "Reshape": _reshape,
-    "SpaceToDepth": _space_to_depth,
+    "SpaceToDepth": _in_blocks(space_to_depth),
     "Squeeze": _squeeze,
     "Tile": lambda node, x, _: tiled(x, node.shape("repeats")),
     "Transpose": _transpose,

@@ -1,9 +1,7 @@
 """Normalisations."""
 
-from collections.abc import Sequence
-
 from tilewright import symbolic as sym
-from tilewright.dialects.graph import elementwise, reduction, window
+from tilewright.dialects.graph import elementwise, reduction
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.arrays import (
     axis_of,
@@ -14,11 +12,19 @@ from tilewright.frontends.arrays import (
     per_channel,
     where,
 )
-from tilewright.frontends.idioms import batch_normalized, mean
+from tilewright.frontends.normalizing import (
+    batch_normalized,
+    l1_norm,
+    l2_norm,
+    mean,
+    response_normalized,
+    root_mean_square,
+    standardized,
+)
 from tilewright.frontends.onnx.node import Converter, Node
-from tilewright.frontends.onnx.ops.reduction import l1_norm, l2_norm
 from tilewright.frontends.onnx.tensors import dtype_of
 from tilewright.frontends.values import Value, apply, require_equal
+from tilewright.frontends.wrappers import widened
 from tilewright.tensor_type import FLOATS, accumulator
 
 
@@ -43,15 +49,6 @@ def _batch_norm(node: Node, x: Value, *statistics: Value) -> list[Value]:
     ]
     factor = scale / apply(elementwise.sqrt, variance + node.real("epsilon"))
     return [(image * factor + (bias - average * factor)).astype(x.dtype).reshape(x.shape), *running]
-
-
-def _root_mean_square(node: Node, x: Value, axes: Sequence[int]) -> Value:
-    return apply(elementwise.sqrt, mean(x * x, axes) + node.real("epsilon"))
-
-
-def _standardized(node: Node, x: Value, axes: Sequence[int]) -> Value:
-    centred = x - mean(x, axes)
-    return centred / _root_mean_square(node, centred, axes)
 
 
 def _widened(node: Node, x: Value) -> Value:
@@ -86,19 +83,19 @@ def layer_norm(node: Node, x: Value, scale: Value, bias: Value | None = None) ->
         return [y]
     axes = range(axis, x.rank)
     average = mean(wide, axes)
-    inverse_deviation = 1 / _root_mean_square(node, wide - average, axes)
+    inverse_deviation = 1 / root_mean_square(wide - average, axes, node.real("epsilon"))
     return [y, average.astype(_stash_type(node)), inverse_deviation.astype(_stash_type(node))]
 
 
 def rms_norm(node: Node, x: Value, scale: Value) -> Value:
     axes, wide = range(axis_of(node.integer("axis"), x.rank), x.rank), _widened(node, x)
     expect_broadcasts_to(scale, x.shape)
-    return (wide / _root_mean_square(node, wide, axes)).astype(scale.dtype) * scale
+    return (wide / root_mean_square(wide, axes, node.real("epsilon"))).astype(scale.dtype) * scale
 
 
 def _instance_norm(node: Node, x: Value, scale: Value, bias: Value) -> Value:
     expect_rank(x, 3)
-    y = _standardized(node, x.astype(accumulator(x.dtype)), range(2, x.rank)).astype(x.dtype)
+    y = standardized(x.astype(accumulator(x.dtype)), range(2, x.rank), node.real("epsilon")).astype(x.dtype)
     return y * per_channel(scale, x, "scale") + per_channel(bias, x, "B")
 
 
@@ -110,7 +107,7 @@ def _group_norm(node: Node, x: Value, scale: Value, bias: Value) -> Value:
     expect(groups > 0, problem)
     require_equal(channels % groups, 0, problem)
     grouped = _widened(node, x).reshape((batch, groups, channels // groups * sym.product(space)))
-    y = _standardized(node, grouped, [2]).astype(x.dtype)
+    y = standardized(grouped, [2], node.real("epsilon")).astype(x.dtype)
     # Before opset 21, the scale and the bias have an entry for each group, not for each channel.
     y = y.reshape(x.shape) if node.version >= 21 else y
     return (y * per_channel(scale, y, "scale") + per_channel(bias, y, "bias")).reshape(x.shape)
@@ -126,29 +123,15 @@ def _lp_norm(node: Node, x: Value) -> Value:
 
 def _local_response_norm(node: Node, x: Value) -> Value:
     expect_rank(x, 2)
-    size, wide = node.integer("size"), x.astype(accumulator(x.dtype))
-
-    def on_channels(value: int, elsewhere: int) -> list[int]:
-        return [value if axis == 1 else elsewhere for axis in range(x.rank)]
-
-    squares = apply(
-        window.window_sum,
-        wide * wide,
-        window=on_channels(size, 1),
-        strides=[1] * x.rank,
-        dilations=[1] * x.rank,
-        before=on_channels((size - 1) // 2, 0),
-        after=on_channels(size // 2, 0),
-    )
-    base = squares * (node.real("alpha") / size) + node.real("bias")
-    return (wide / apply(elementwise.power, base, node.real("beta"))).astype(x.dtype)
+    expect((size := node.integer("size")) > 0, f"size must be positive, not {size}")
+    return response_normalized(x, 1, size, node.real("bias"), node.real("alpha") / size, node.real("beta"))
 
 
 CONVERTERS: dict[str, Converter] = {
     "BatchNormalization": _batch_norm,
     "GroupNormalization": _group_norm,
     "InstanceNormalization": _instance_norm,
-    "LRN": _local_response_norm,
+    "LRN": widened(_local_response_norm),
     "LayerNormalization": layer_norm,
     "LpNormalization": _lp_norm,
     "RMSNormalization": rms_norm,

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tilewright.dialects.graph import contraction, elementwise
 from tilewright.dialects.graph.declare import expect
+from tilewright.frontends.activations import elu, hard_sigmoid, leaky_relu, softplus, softsign
 from tilewright.frontends.arrays import chunks, clip, full, moved, sliced, stack, take, where
-from tilewright.frontends.idioms import elu, softplus, softsign
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.recurrent import Activation, Cell, gru_update, recur, sigmoid, tanh
 from tilewright.frontends.values import Value, apply, require_equal, scalar
@@ -19,10 +19,10 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
     "tanh": (tanh, ()),
     "sigmoid": (sigmoid, ()),
     "affine": (lambda x, alpha, beta: x * alpha + beta, (1, 0)),
-    "leakyrelu": (lambda x, alpha: where(x < 0, x * alpha, x), (0.01,)),
+    "leakyrelu": (leaky_relu, (0.01,)),
     "thresholdedrelu": (lambda x, alpha: where(x > alpha, x, 0), (1,)),
     "scaledtanh": (lambda x, alpha, beta: tanh(x * beta) * alpha, (1, 1)),
-    "hardsigmoid": (lambda x, alpha, beta: clip(x * alpha + beta, 0, 1), (0.2, 0.5)),
+    "hardsigmoid": (hard_sigmoid, (0.2, 0.5)),
     "elu": (elu, (1,)),
     "softsign": (softsign, ()),
     "softplus": (softplus, ()),

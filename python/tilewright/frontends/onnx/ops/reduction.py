@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 
-from tilewright.dialects.graph import elementwise, movement, reduction, scans
+from tilewright.dialects.graph import elementwise, reduction, scans
 from tilewright.dialects.graph.declare import GraphOp, expect
 from tilewright.frontends import late
 from tilewright.frontends.arrays import (
+    as_wide_float,
     axis_of,
     drop_axes,
     flipped,
@@ -14,10 +15,10 @@ from tilewright.frontends.arrays import (
     stack,
     where,
 )
-from tilewright.frontends.idioms import mean
+from tilewright.frontends.normalizing import l1_norm, l2_norm, mean, total
 from tilewright.frontends.onnx.node import Converter, Node
+from tilewright.frontends.rearranging import shifted_on
 from tilewright.frontends.values import Value, apply, from_sizes, scalar
-from tilewright.tensor_type import FLOATS, accumulator
 
 # Reduces some axes to size 1.
 Reducer = Callable[[Value, Sequence[int]], Value]
@@ -49,23 +50,7 @@ def _reduce_late(node: Node, reducer: Reducer, x: Value, axes: Value) -> Value:
 
 
 def _through_floats(reducer: Reducer) -> Reducer:
-    def reduce(x: Value, axes: Sequence[int]) -> Value:
-        wide = x.astype(accumulator(x.dtype) if x.dtype in FLOATS else "float64")
-        return reducer(wide, axes).astype(x.dtype)
-
-    return reduce
-
-
-def total(x: Value, axes: Sequence[int]) -> Value:
-    return apply(reduction.reduce_sum, x, axes=axes)
-
-
-def l1_norm(x: Value, axes: Sequence[int]) -> Value:
-    return total(apply(elementwise.absolute, x), axes)
-
-
-def l2_norm(x: Value, axes: Sequence[int]) -> Value:
-    return apply(elementwise.sqrt, total(x * x, axes))
+    return lambda x, axes: reducer(as_wide_float(x), axes).astype(x.dtype)
 
 
 def _log_sum(x: Value, axes: Sequence[int]) -> Value:
@@ -98,9 +83,7 @@ def _running(combine: str, identity: float) -> Converter:
         else:
             y, axis = x, axis_of(node.integer("axis"), x.rank)
         y = flipped(y, axis) if (reverse := node.flag("reverse")) else y
-        if node.flag("exclusive"):
-            shift = [int(other == axis) for other in range(y.rank)]
-            y = apply(movement.pad, y, identity, before=shift, after=[-amount for amount in shift])
+        y = shifted_on(y, axis, identity) if node.flag("exclusive") else y
         if combine == "add":
             y = apply(reduction.cumsum, y, axis=axis)
         else:

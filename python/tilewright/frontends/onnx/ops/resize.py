@@ -1,26 +1,20 @@
 """Resize, and Upsample, which it replaced."""
 
 import functools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
-
-import numpy as np
 
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends import resampling
-from tilewright.frontends.arrays import along, axes_of, clip, positions, size_from, take, where
+from tilewright.frontends.arrays import along, as_wide_float, axes_of, clip, positions, size_from, take, where
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.values import Value, apply, scalar
 from tilewright.symbolic import Dim
-from tilewright.tensor_type import FLOATS, INTEGERS, MAX_BYTES, accumulator
+from tilewright.tensor_type import FLOATS, INTEGERS, MAX_BYTES
 
 _ALIGNMENTS = ("asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners")
 _CROP = "tf_crop_and_resize"
-# A scale such as 1.5 or 0.25 gives a symbolic size. Any other makes it one that is read at run time.
-_SIMPLE_DENOMINATOR = 256
 
 
 @dataclass(frozen=True)
@@ -39,7 +33,6 @@ def _real(number: Dim | float) -> Value:
 
 
 def _by_scales(node: Node, x: Value, axes: Sequence[int], scales: Value | None) -> list[_Axis]:
-    """As in the runtimes, a size is a product in float32, rounded down."""
     known = None if node.is_late("scales") else node.numbers("scales")
     count = scales.type.size if scales else len(known or ())
     expect(count == len(axes), f"there must be {len(axes)} scales, not {count}")
@@ -48,17 +41,12 @@ def _by_scales(node: Node, x: Value, axes: Sequence[int], scales: Value | None) 
         extent, number = x.shape[axis], None if known is None else known[k]
         if isinstance(number, int | float):
             expect(0 < number < MAX_BYTES, f"a scale must be positive, not {number}")
-            scale, ratio = scalar(number, "float32"), Fraction(number)
+            scale, size = scalar(number, "float32"), resampling.scaled_size(extent, float(number))
         else:
             assert scales is not None
-            scale, ratio = take(scales.reshape([count]), scalar(k, "int64"), 0), None
-        if ratio and isinstance(extent, int):
-            size: Dim = math.floor(np.float32(extent) * np.float32(float(ratio)))
-        elif ratio and ratio.denominator <= _SIMPLE_DENOMINATOR:
-            size = extent * ratio.numerator // ratio.denominator
-        else:
+            scale = take(scales.reshape([count]), scalar(k, "int64"), 0)
             size = size_from(scalar(extent, "float32") * scale)
-        found.append(_Axis(axis, size, scale.astype("float64"), _real(1), ratio == 1))
+        found.append(_Axis(axis, size, scale.astype("float64"), _real(1), number == 1))
     return found
 
 
@@ -141,7 +129,7 @@ def _resize(node: Node, x: Value, *inputs: Value | None) -> Value:
     node.ignore("antialias", "cubic_coeff_a", "exclude_outside", "extrapolation_value", "nearest_mode")
     node.ignore("keep_aspect_ratio_policy")
 
-    y = x if mode == "nearest" else x.astype(accumulator(x.dtype) if x.dtype in FLOATS else "float64")
+    y = x if mode == "nearest" else as_wide_float(x)
     targets = _by_scales(node, x, axes, scales) if sizes is None else _by_sizes(node, x, axes)
     # The last axis goes first, while the tensor is smallest: only its reads are not in whole rows.
     for k, target in sorted(enumerate(targets), key=lambda pair: -pair[1].axis):

@@ -6,6 +6,7 @@ from tilewright.dialects.graph.declare import expect
 from tilewright.frontends import sampling
 from tilewright.frontends.arrays import (
     along,
+    as_wide_float,
     broadcast_to,
     clip,
     moved,
@@ -20,11 +21,7 @@ from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.onnx.ops.window import geometry, kernel_sizes
 from tilewright.frontends.values import Value, apply, require_equal, scalar
 from tilewright.symbolic import format_shape
-from tilewright.tensor_type import FLOATS, accumulator
-
-
-def _widened(x: Value) -> Value:
-    return x.astype(accumulator(x.dtype) if x.dtype in FLOATS else "float64")
+from tilewright.tensor_type import accumulator
 
 
 def _column(x: Value, number: int, axis: int) -> Value:
@@ -39,12 +36,12 @@ def _grid_sample(node: Node, x: Value, grid: Value) -> Value:
     require_equal(grid.shape[0], x.shape[0], problem)
     mode = node.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic").removeprefix("bi")
     paddings = {"zeros": "zeros", "border": "edge", "reflection": "reflect" if corners else "symmetric"}
-    points = _widened(grid).reshape((x.shape[0], sym.product(grid.shape[1:-1]), count))
+    points = as_wide_float(grid).reshape((x.shape[0], sym.product(grid.shape[1:-1]), count))
     places = []
     for axis, extent in enumerate(x.shape[2:]):
         shifted = _column(points, count - 1 - axis, 2) + 1
         places.append(shifted / 2 * (extent - 1) if corners else (shifted * extent - 1) / 2)
-    y = sampling.sampled(_widened(x), places, mode, paddings[node.choice("padding_mode", *paddings)])
+    y = sampling.sampled(as_wide_float(x), places, mode, paddings[node.choice("padding_mode", *paddings)])
     return moved(y, 2, 1).reshape((*x.shape[:2], *grid.shape[1:-1])).astype(x.dtype)
 
 
@@ -74,7 +71,7 @@ def _deform_conv(
     expect(groups > 0 and shifts > 0, "group and offset_group must be positive")
     space = [axis.count(extent) for axis, extent in zip(axes, extents, strict=True)]
     grid, rows, points = (*w.shape[2:], *space), batch * shifts, taps * sym.product(space)
-    moves = _widened(offsets).reshape((rows, taps, count, sym.product(space)))
+    moves = as_wide_float(offsets).reshape((rows, taps, count, sym.product(space)))
     places = []
     for k, axis in enumerate(axes):
         regular = along(positions(axis.size) * axis.dilation, k, 2 * count)
@@ -82,13 +79,13 @@ def _deform_conv(
         start = broadcast_to(regular.astype(moves.dtype), grid).reshape([points])
         places.append(_column(moves, k, 2).reshape((rows, points)) + start)
     found = sampling.sampled(
-        _widened(x).reshape((rows, channels // shifts, *extents)), places, "linear", "zeros"
+        as_wide_float(x).reshape((rows, channels // shifts, *extents)), places, "linear", "zeros"
     )
-    found = found if mask is None else found * _widened(mask).reshape((rows, points, 1))
+    found = found if mask is None else found * as_wide_float(mask).reshape((rows, points, 1))
     columns = moved(found, 2, 1).reshape((batch, groups, channels // groups * taps, sym.product(space)))
-    filters = _widened(w).reshape((groups, w.shape[0] // groups, w.shape[1] * taps))
+    filters = as_wide_float(w).reshape((groups, w.shape[0] // groups, w.shape[1] * taps))
     y = apply(contraction.matmul, filters, columns).reshape((batch, w.shape[0], *space))
-    return (y if bias is None else y + per_channel(_widened(bias), y, "B")).astype(x.dtype)
+    return (y if bias is None else y + per_channel(as_wide_float(bias), y, "B")).astype(x.dtype)
 
 
 def _roi_align(node: Node, x: Value, rois: Value, images: Value) -> Value:
@@ -99,7 +96,7 @@ def _roi_align(node: Node, x: Value, rois: Value, images: Value) -> Value:
     is_shifted = (
         node.choice("coordinate_transformation_mode", "output_half_pixel", "half_pixel") == "half_pixel"
     )
-    corners = _widened(rois) * node.real("spatial_scale") - 0.5 * is_shifted
+    corners = as_wide_float(rois) * node.real("spatial_scale") - 0.5 * is_shifted
     bins, ratio = (node.size("output_height"), node.size("output_width")), node.size("sampling_ratio")
 
     # Axes: region, row of bins, column of bins, row of samples, column of samples.
@@ -124,7 +121,7 @@ def _roi_align(node: Node, x: Value, rois: Value, images: Value) -> Value:
     taps = sampling.crossed(
         [sampling.axis_taps(row, n, "linear", "zeros") for row, n in zip(rows, x.shape[2:], strict=True)]
     )
-    table = sampling.channels_last(_widened(x)).reshape((1, x.shape[0] * taps.extent, x.shape[1]))
+    table = sampling.channels_last(as_wide_float(x)).reshape((1, x.shape[0] * taps.extent, x.shape[1]))
     terms = sampling.terms(
         table, sampling.Taps(taps.indices + image * taps.extent, taps.weights, table.shape[1])
     )

@@ -1,6 +1,5 @@
 """Slice and Split."""
 
-import itertools
 from collections.abc import Sequence
 
 from tilewright import symbolic as sym
@@ -12,6 +11,7 @@ from tilewright.frontends.arrays import (
     axis_of,
     clip,
     full,
+    parts,
     positions,
     size_from,
     sliced,
@@ -19,9 +19,9 @@ from tilewright.frontends.arrays import (
     take,
     where,
 )
-from tilewright.frontends.folding import is_beyond_any_size, less
 from tilewright.frontends.onnx.node import Converter, Node
-from tilewright.frontends.values import Value, apply, require_at_most, require_equal, scalar
+from tilewright.frontends.rearranging import slice_bound
+from tilewright.frontends.values import Value, apply, require_at_most, scalar
 from tilewright.symbolic import Dim
 from tilewright.tensor_type import MAX_BYTES
 
@@ -53,19 +53,13 @@ def _slice(node: Node, x: Value, *inputs: Value | None) -> Value:
 def _cut(extent: Dim, start: Dim, end: Dim, step: int) -> tuple[Dim, Dim, int]:
     """The first position, the count and the step."""
     if step > 0:
-        first = _bound(start, extent, 0, extent)
-        span = _bound(end, extent, 0, extent) - first
+        first = slice_bound(start, extent, 0, extent)
+        span = slice_bound(end, extent, 0, extent) - first
     else:
-        first = _bound(start, extent, 0, extent - 1)
-        span = first - _bound(end, extent, -1, extent - 1)
+        first = slice_bound(start, extent, 0, extent - 1)
+        span = first - slice_bound(end, extent, -1, extent - 1)
     step = max(-MAX_BYTES, min(step, MAX_BYTES))
     return first, sym.maximum(sym.ceildiv(span, abs(step)), 0), step
-
-
-def _bound(index: Dim, extent: Dim, low: Dim, high: Dim) -> Dim:
-    if is_beyond_any_size(index):
-        return high if sym.prove_nonnegative(index) else sym.minimum(low, high)
-    return sym.minimum(sym.maximum(index + extent * less(index, 0), low), high)
 
 
 def _cut_late(x: Value, axis: int, start: Value, end: Value, step: Value) -> Value:
@@ -80,13 +74,6 @@ def _cut_late(x: Value, axis: int, start: Value, end: Value, step: Value) -> Val
         return sliced(x, {axis: (offset, size, 1)})
     require_at_most(1, size_from(stride), "a slice's step can't be 0")
     return take(x, positions(size_from(count)) * step + first, axis)
-
-
-def parts(x: Value, axis: int, sizes: Sequence[Dim]) -> list[Value]:
-    *starts, total = itertools.accumulate([0, *sizes])
-    problem = f"can't split an axis of size {x.shape[axis]} into parts of sizes {list(sizes)}"
-    require_equal(total, x.shape[axis], problem)
-    return [sliced(x, {axis: (start, size, 1)}) for start, size in zip(starts, sizes, strict=True)]
 
 
 def _split(node: Node, x: Value, *_: Value | None) -> list[Value]:

@@ -8,14 +8,9 @@ from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.arrays import along, full, moved, padded, per_channel, positions, where
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.onnx.ops.window import declared_axes, kernel_sizes, padding_mode
-from tilewright.frontends.sliding import Slide
 from tilewright.frontends.transposed_conv import conv_transpose
 from tilewright.frontends.values import Value, apply, require_equal, scalar
 from tilewright.symbolic import Dim, format_shape
-
-
-def _covered(axis: Slide, count: Dim) -> Dim:
-    return (count - 1) * axis.stride + axis.span
 
 
 def _conv_transpose(node: Node, x: Value, w: Value, bias: Value | None = None) -> Value:
@@ -27,7 +22,7 @@ def _conv_transpose(node: Node, x: Value, w: Value, bias: Value | None = None) -
     expect(fits, f"output_padding and output_shape need {len(axes)} numbers")
     before, after = [], []
     for k, (axis, extent, extra) in enumerate(zip(axes, x.shape[2:], extras, strict=True)):
-        cut = _covered(axis, extent) + extra - wanted[k] if wanted else axis.before + axis.after
+        cut = axis.covered(extent) + extra - wanted[k] if wanted else axis.before + axis.after
         half = sym.maximum(cut, 0) // 2
         before.append(
             axis.before if not wanted else half if mode == "SAME_UPPER" else sym.maximum(cut, 0) - half
@@ -48,8 +43,7 @@ def _conv_transpose(node: Node, x: Value, w: Value, bias: Value | None = None) -
 def _max_unpool(node: Node, x: Value, indices: Value, *_: Value | None) -> Value:
     axes = declared_axes(node, x.shape, node.integers("kernel_shape"))
     space = [
-        _covered(axis, count) - axis.before - axis.after
-        for axis, count in zip(axes, x.shape[2:], strict=True)
+        axis.covered(count) - axis.before - axis.after for axis, count in zip(axes, x.shape[2:], strict=True)
     ]
     shape: Sequence[Dim] = node.shape("output_shape") or (*x.shape[:2], *space)
     expect(len(shape) == x.rank, f"output_shape needs {x.rank} sizes, not {len(shape)}")

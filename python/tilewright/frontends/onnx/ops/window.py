@@ -12,7 +12,6 @@ from tilewright.frontends.arrays import (
     clip,
     equal,
     expect_rank,
-    full,
     per_channel,
     positions,
     take,
@@ -130,24 +129,19 @@ def _lp_pool(node: Node, x: Value) -> Value:
 
 def _average_pool(node: Node, x: Value) -> Value:
     declared = geometry(node, x, node.integers("kernel_shape"))
-    axes, extents = _rounded(node, declared), list(x.shape[2:])
-    sums = _pool(window.window_sum, x.astype(accumulator(x.dtype)), axes)
-    if node.flag("count_include_pad"):
+    axes, whole = _rounded(node, declared), [Slide(), Slide()]
+    if counts_pads := node.flag("count_include_pad"):
         is_disputed = not node.has("pads") and any(
             axis.dilation > 1 and axis.count(extent) != plain.count(extent)
-            for axis, plain, extent in zip(axes, declared, extents, strict=True)
+            for axis, plain, extent in zip(axes, declared, x.shape[2:], strict=True)
         )
         expect(
             not is_disputed,
             "ONNX's reference and ONNX Runtime disagree on whether count_include_pad counts what ceil_mode "
             "adds to a dilated window: give the pads, or turn one of them off",
         )
-        # What `ceil_mode` added still doesn't count.
-        extents = [d.before + extent + d.after for d, extent in zip(declared, extents, strict=True)]
-        axes = [replace(a, before=0, after=a.after - d.after) for a, d in zip(axes, declared, strict=True)]
-    if all(axis.before == axis.after == 0 for axis in axes):
-        return (sums / sym.product(axis.size for axis in axes)).astype(x.dtype)
-    return (sums / _pool(window.window_sum, full(extents, 1, sums.dtype), axes)).astype(x.dtype)
+    # What `ceil_mode` added never counts.
+    return sliding.averaged(x, whole + axes, whole + declared if counts_pads else None)
 
 
 def _global_pool(op: GraphOp) -> Converter:

@@ -5,7 +5,7 @@ from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.graph.dense import dense
 from tilewright.frontends.broadcasting import aligned
 from tilewright.frontends.einsum import einsum
-from tilewright.frontends.idioms import swapped
+from tilewright.frontends.rearranging import swapped
 from tilewright.frontends.tensorflow.node import Converter, Node
 from tilewright.frontends.values import Value, apply
 

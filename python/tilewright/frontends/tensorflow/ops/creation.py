@@ -3,8 +3,18 @@
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, movement
 from tilewright.dialects.graph.declare import expect
-from tilewright.frontends.arrays import along, broadcast_to, clip, full, item, positions, size_from, where
-from tilewright.frontends.idioms import one_hot
+from tilewright.frontends.arrays import (
+    along,
+    broadcast_to,
+    clip,
+    diagonals,
+    full,
+    item,
+    positions,
+    size_from,
+    where,
+)
+from tilewright.frontends.rearranging import one_hot
 from tilewright.frontends.tensorflow.node import Converter, Node
 from tilewright.frontends.values import Value, apply, from_sizes, from_weight, scalar
 from tilewright.symbolic import Dim
@@ -45,7 +55,7 @@ def _one_hot(node: Node, indices: Value, depth: Value, on: Value, off: Value) ->
 
 def _band_part(node: Node, x: Value, lower: Value, upper: Value) -> Value:
     expect(x.rank >= 2, f"expected matrices, not {x.type}")
-    above = positions(x.shape[-1]) - along(positions(x.shape[-2]), 0, 2)
+    above = diagonals(*x.shape[-2:])
     lower, upper = (item(count, "a number of diagonals").astype("int64") for count in (lower, upper))
     return where(((lower < 0) | (-above <= lower)) & ((upper < 0) | (above <= upper)), x, 0)
 

@@ -4,21 +4,21 @@ import math
 
 from tilewright.dialects.graph import constants, elementwise, ops
 from tilewright.dialects.graph.declare import GraphOp
-from tilewright.frontends.arrays import along, clip, equal, expect_rank, where
-from tilewright.frontends.idioms import (
-    broadcasting,
-    direct,
+from tilewright.frontends.activations import (
     elu,
-    on_axis,
+    is_infinite,
+    leaky_relu,
     selu,
     sign,
     softplus,
     softsign,
-    widened,
-    without_gradient,
+    truncated,
 )
+from tilewright.frontends.arrays import along, clip, equal, expect_rank, per_channel, where
 from tilewright.frontends.tensorflow.node import Converter, Node
-from tilewright.frontends.values import Value, apply, from_ir, scalar
+from tilewright.frontends.training_marks import without_gradient
+from tilewright.frontends.values import Value, apply, from_ir
+from tilewright.frontends.wrappers import broadcasting, direct, widened
 from tilewright.tensor_type import FLOATS, itemsize
 
 _DIRECT: dict[str, GraphOp] = {
@@ -79,10 +79,7 @@ def _floor_divide(node: Node, a: Value, b: Value) -> Value:
 
 
 def _truncate_divide(node: Node, a: Value, b: Value) -> Value:
-    exact = a / b
-    if a.dtype not in FLOATS:
-        return exact
-    return where(exact < 0, apply(elementwise.ceil, exact), apply(elementwise.floor, exact))
+    return truncated(a / b) if a.dtype in FLOATS else a / b
 
 
 def _equal(node: Node, a: Value, b: Value) -> Value:
@@ -124,16 +121,14 @@ def _select(node: Node, condition: Value, a: Value, b: Value) -> Value:
 
 def _bias_add(node: Node, x: Value, bias: Value) -> Value:
     expect_rank(x, 2)
-    return x + on_axis(bias, x, 1 if node.get("data_format", "NHWC") == "NCHW" else x.rank - 1)
+    return x + per_channel(
+        bias, x, "the bias", 1 if node.get("data_format", "NHWC") == "NCHW" else x.rank - 1
+    )
 
 
 def _unchanged(node: Node, x: Value) -> Value:
     node.ignore("message")
     return x
-
-
-def _is_inf(node: Node, x: Value) -> Value:
-    return equal(apply(elementwise.absolute, x), scalar(math.inf, x.dtype))
 
 
 _BROADCASTING: dict[str, Converter] = {
@@ -154,8 +149,8 @@ _BROADCASTING: dict[str, Converter] = {
     "GreaterEqual": lambda node, a, b: a >= b,
     "Inv": lambda node, x: 1 / x,
     "IsFinite": lambda node, x: apply(elementwise.absolute, x) < math.inf,
-    "IsInf": _is_inf,
-    "LeakyRelu": lambda node, x: where(x < 0, x * node["alpha"], x),
+    "IsInf": lambda node, x: is_infinite(x),
+    "LeakyRelu": lambda node, x: leaky_relu(x, node["alpha"]),
     "LeftShift": _shift(elementwise.left_shift),
     "MulNoNan": lambda node, a, b: where(equal(b, 0), 0, a * b),
     "NotEqual": lambda node, a, b: ~_equal(node, a, b),

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import expect
-from tilewright.frontends import idioms
 from tilewright.frontends.arrays import moved, padded, positions, transposed
+from tilewright.frontends.rearranging import depth_to_space, space_to_depth
 from tilewright.frontends.resampling import cubic, interpolated, resized, source_places
 from tilewright.frontends.tensorflow.node import Converter, Node
 from tilewright.frontends.values import Value, apply, scalar
@@ -89,10 +89,10 @@ def _batch_to_space(node: Node, x: Value, block: Value, crops: Value) -> Value:
 
 CONVERTERS: dict[str, Converter] = {
     "BatchToSpaceND": _batch_to_space,
-    "DepthToSpace": _in_blocks(idioms.depth_to_space),
+    "DepthToSpace": _in_blocks(depth_to_space),
     "ResizeBicubic": _bicubic,
     "ResizeBilinear": lambda node, x, size: resized(x.astype("float32"), _places(node, x, size), "linear"),
     "ResizeNearestNeighbor": _nearest,
     "SpaceToBatchND": _space_to_batch,
-    "SpaceToDepth": _in_blocks(idioms.space_to_depth),
+    "SpaceToDepth": _in_blocks(space_to_depth),
 }

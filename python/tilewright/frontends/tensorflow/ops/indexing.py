@@ -4,18 +4,18 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, indexing, updates
 from tilewright.dialects.graph.declare import expect
 from tilewright.frontends.arrays import (
-    along,
     axis_of,
     broadcast_to,
     expect_rank,
     full,
+    per_channel,
     positions,
     sliced,
     take,
     where,
     with_new_axis,
 )
-from tilewright.frontends.idioms import on_axis
+from tilewright.frontends.rearranging import reversed_up_to
 from tilewright.frontends.tensorflow.node import Converter, Node
 from tilewright.frontends.values import Value, apply, require_equal
 
@@ -69,9 +69,7 @@ def _segment_sum(node: Node, x: Value, segments: Value, count: Value) -> Value:
 def _reverse_sequence(node: Node, x: Value, lengths: Value) -> Value:
     expect_rank(x, 2)
     axis, batch = axis_of(node["seq_dim"], x.rank), axis_of(node["batch_dim"], x.rank)
-    time, ends = along(positions(x.shape[axis]), axis, x.rank), on_axis(lengths.astype("int64"), x, batch)
-    places = broadcast_to(where(time < ends, ends - 1 - time, time), x.shape)
-    return apply(indexing.take_along_axis, x, places, axis=axis)
+    return reversed_up_to(x, axis, per_channel(lengths.astype("int64"), x, "seq_lengths", batch))
 
 
 def _roll(node: Node, x: Value, shifts: Value, axes: Value) -> Value:

@@ -4,18 +4,13 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import updates
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
-from tilewright.frontends.arrays import concatenate, full, item, positions, size_from, take, with_new_axis
+from tilewright.frontends.arrays import full, item, positions, size_from, take, with_new_axis
 from tilewright.frontends.containers import (
     FixedList,
-    LinkedList,
     ListForm,
-    TensorList,
-    cells_type,
-    construct,
     form_of,
-    linked,
 )
-from tilewright.frontends.control import joined
+from tilewright.frontends.sequences import appended, concatenated
 from tilewright.frontends.tensorflow.node import Converter, Flow, Node, Slots, tensor
 from tilewright.frontends.values import Value, apply, scalar
 from tilewright.symbolic import Dim
@@ -38,15 +33,8 @@ def _from_tensor(node: Node, x: Flow, *_: Flow) -> Slots:
     return Slots(rows.shape[0], FixedList(rows.dtype, (rows,)), places, rows)
 
 
-def _appended(items: TensorList, x: Value) -> TensorList:
-    if isinstance(items, FixedList):
-        return FixedList(items.dtype, (*items.items, x))
-    old = linked(items, ListForm(x.dtype, x.shape))
-    return LinkedList(old.form, construct(cells_type(old.form), "Cons", x.mlir, old.cells), old.length + 1)
-
-
 def _written(slots: Slots, places: Value, rows: Value, length: Dim) -> Slots:
-    return Slots(length, _appended(slots.rows, rows), _appended(slots.places, places.astype("int64")))
+    return Slots(length, appended(slots.rows, rows), appended(slots.places, places.astype("int64")))
 
 
 def _set_item(node: Node, items: Flow, index: Flow, x: Flow) -> Slots:
@@ -66,12 +54,6 @@ def _scatter(node: Node, items: Flow, x: Flow, indices: Flow) -> Slots:
     return _written(_slots(items), tensor(indices), tensor(x), _slots(items).length)
 
 
-def _in_order(items: TensorList) -> Value:
-    if isinstance(items, FixedList):
-        return concatenate(items.items, 0)
-    return joined(items, size_from(items.length), 0)
-
-
 def _stacked(node: Node, items: Flow, element_shape: Flow) -> Value:
     """An item that was never written is zeros."""
     slots = _slots(items)
@@ -83,7 +65,7 @@ def _stacked(node: Node, items: Flow, element_shape: Flow) -> Value:
         shape = node.sizes(tensor(element_shape), open_size=True)
         expect(-1 not in shape, "the list is read before it is written: give it an element_shape")
         return full((slots.length, *shape), 0, form.dtype)
-    rows, places = _in_order(slots.rows), with_new_axis(_in_order(slots.places), 1)
+    rows, places = concatenated(slots.rows, 0), with_new_axis(concatenated(slots.places, 0), 1)
     zeros = full((slots.length, *rows.shape[1:]), 0, rows.dtype)
     return apply(updates.scatter_nd, zeros, rows, places, combine="replace")
 

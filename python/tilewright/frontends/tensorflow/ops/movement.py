@@ -7,27 +7,14 @@ from tilewright.frontends.arrays import (
     axis_of,
     broadcast_to,
     concatenate,
-    drop_axes,
     flipped,
     stack,
     with_new_axis,
 )
 from tilewright.frontends.broadcasting import stretched
-from tilewright.frontends.idioms import reshaped, tiled
+from tilewright.frontends.rearranging import reshaped, squeezed, tiled
 from tilewright.frontends.tensorflow.node import Converter, Node
-from tilewright.frontends.values import Value, apply, from_sizes, require_at_most, require_equal
-
-
-def _squeeze(node: Node, x: Value) -> Value:
-    axes = axes_of(node["squeeze_dims"], x.rank)
-    if not axes:
-        axes = [axis for axis, size in enumerate(x.shape) if size == 1]
-        # The rank is fixed at compile time, so a symbolic size must not turn out to be 1.
-        for size in (size for size in x.shape if not isinstance(size, int)):
-            require_at_most(2, size, f"can't tell whether to squeeze {size}: name the axes")
-    for axis in axes:
-        require_equal(x.shape[axis], 1, f"can't squeeze axis {axis} of {x.type}")
-    return drop_axes(x, axes)
+from tilewright.frontends.values import Value, apply, from_sizes
 
 
 def _transpose(node: Node, x: Value, order: Value) -> Value:
@@ -55,12 +42,6 @@ def _pack(node: Node, *values: Value) -> Value:
     return stack(values, node["axis"])
 
 
-def _reverse(node: Node, x: Value, axes: Value) -> Value:
-    for axis in axes_of(node.integers(axes, "the axes"), x.rank):
-        x = flipped(x, axis)
-    return x
-
-
 CONVERTERS: dict[str, Converter] = {
     "BroadcastTo": _broadcast_to,
     "Concat": _concat,
@@ -69,8 +50,8 @@ CONVERTERS: dict[str, Converter] = {
     "InvertPermutation": _invert_permutation,
     "Pack": _pack,
     "Reshape": lambda node, x, shape: reshaped(x, node.sizes(shape, open_size=True)),
-    "ReverseV2": _reverse,
-    "Squeeze": _squeeze,
+    "ReverseV2": lambda node, x, axes: flipped(x, *axes_of(node.integers(axes, "the axes"), x.rank)),
+    "Squeeze": lambda node, x: squeezed(x, node["squeeze_dims"]),
     "Tile": lambda node, x, multiples: tiled(x, node.sizes(multiples)),
     "Transpose": _transpose,
 }

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from tilewright.dialects.graph import elementwise, reduction, scans
+from tilewright.dialects.graph import reduction, scans
 from tilewright.dialects.graph.declare import GraphOp, expect
-from tilewright.frontends.arrays import axis_of, drop_axes, expect_rank, flipped, padded
-from tilewright.frontends.idioms import batch_normalized, mean, response_normalized, widened
+from tilewright.frontends.arrays import as_wide_float, axis_of, drop_axes, expect_rank, flipped
+from tilewright.frontends.normalizing import batch_normalized, l2_norm, mean, response_normalized
+from tilewright.frontends.rearranging import shifted_on
 from tilewright.frontends.tensorflow.node import Converter, Node
 from tilewright.frontends.values import Value, apply
-from tilewright.tensor_type import FLOATS, accumulator
+from tilewright.frontends.wrappers import widened
+from tilewright.tensor_type import accumulator
 
 
 def _reduce(reducer: GraphOp | Callable[[Value, Sequence[int]], Value]) -> Converter:
@@ -23,11 +25,6 @@ def _reduce(reducer: GraphOp | Callable[[Value, Sequence[int]], Value]) -> Conve
     return convert
 
 
-def _norm(x: Value, axes: Sequence[int]) -> Value:
-    wide = x.astype(accumulator(x.dtype) if x.dtype in FLOATS else "float64")
-    return apply(elementwise.sqrt, apply(reduction.reduce_sum, wide * wide, axes=axes)).astype(x.dtype)
-
-
 def _search(op: GraphOp) -> Converter:
     def convert(node: Node, x: Value, dimension: Value) -> Value:
         axis = axis_of(node.integer(dimension, "the axis"), x.rank)
@@ -40,9 +37,7 @@ def _running(combine: str, neutral: int) -> Converter:
     def convert(node: Node, x: Value, which: Value) -> Value:
         axis, reverse = axis_of(node.integer(which, "the axis"), x.rank), node["reverse"]
         x = flipped(x, axis) if reverse else x
-        if node["exclusive"]:
-            shift = [int(other == axis) for other in range(x.rank)]
-            x = padded(x, shift, [-amount for amount in shift], "constant", neutral)
+        x = shifted_on(x, axis, neutral) if node["exclusive"] else x
         totals = apply(scans.cumulative, x, axis=axis, combine=combine)
         return flipped(totals, axis) if reverse else totals
 
@@ -67,7 +62,7 @@ def _batch_norm(node: Node, x: Value, scale: Value, bias: Value, average: Value,
 
 def _response_norm(node: Node, x: Value) -> Value:
     expect(node["depth_radius"] >= 0, "depth_radius can't be negative")
-    return response_normalized(x, -1, node["depth_radius"], node["bias"], node["alpha"], node["beta"])
+    return response_normalized(x, -1, 2 * node["depth_radius"] + 1, node["bias"], node["alpha"], node["beta"])
 
 
 CONVERTERS: dict[str, Converter] = {
@@ -77,7 +72,7 @@ CONVERTERS: dict[str, Converter] = {
     "ArgMin": _search(reduction.argmin),
     "Cumprod": _running("multiply", 1),
     "Cumsum": _running("add", 0),
-    "EuclideanNorm": _reduce(_norm),
+    "EuclideanNorm": _reduce(lambda x, axes: l2_norm(as_wide_float(x), axes).astype(x.dtype)),
     "FusedBatchNorm": _batch_norm,
     "FusedBatchNormV2": _batch_norm,
     "FusedBatchNormV3": _batch_norm,

@@ -1,10 +1,8 @@
 """Slices, splits and padding."""
 
-import itertools
-
 from tilewright.dialects.graph.declare import expect
-from tilewright.frontends.arrays import axis_of, chunks, drop_axes, item, padded, sliced, take
-from tilewright.frontends.idioms import python_cut
+from tilewright.frontends.arrays import axis_of, chunks, drop_axes, item, padded, parts, sliced, take
+from tilewright.frontends.rearranging import python_cut
 from tilewright.frontends.tensorflow.node import Converter, Node, signed
 from tilewright.frontends.values import Value, require_at_most, require_equal, scalar
 from tilewright.symbolic import Dim
@@ -65,10 +63,7 @@ def _split_by_sizes(node: Node, x: Value, size_splits: Value, split_dim: Value) 
     )
     problem = f"can't split axis {axis} of {x.type} into parts of sizes {sizes}"
     expect(sizes.count(-1) < 2, problem)
-    sizes = [x.shape[axis] - 1 - sum(sizes) if size == -1 else size for size in sizes]
-    *starts, total = itertools.accumulate([0, *sizes])
-    require_equal(total, x.shape[axis], problem)
-    return [sliced(x, {axis: (start, size, 1)}) for start, size in zip(starts, sizes, strict=True)]
+    return parts(x, axis, [x.shape[axis] - 1 - sum(sizes) if size == -1 else size for size in sizes])
 
 
 def _unpack(node: Node, x: Value) -> list[Value]:

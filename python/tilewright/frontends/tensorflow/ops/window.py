@@ -79,20 +79,8 @@ def _conv_transpose(node: Node, sizes: Value, w: Value, x: Value) -> Value:
         shape.insert(channels, w.shape[-2])
     slides = _spatial_slides(node, shape, w, channels)
     x, depth = moved(x, channels, 1), shape.pop(channels)
-    full = [
-        (extent - 1) * slide.stride + slide.span for extent, slide in zip(x.shape[2:], slides, strict=True)
-    ]
-    y = conv_transpose(
-        x,
-        _filters_first(w),
-        strides=[slide.stride for slide in slides],
-        dilations=[slide.dilation for slide in slides],
-        before=[slide.before for slide in slides],
-        after=[
-            size - slide.before - wanted for size, slide, wanted in zip(full, slides, shape[1:], strict=True)
-        ],
-        groups=_groups(depth, w),
-    )
+    cuts = map(Slide.ending_with, slides, x.shape[2:], shape[1:])
+    y = conv_transpose(x, _filters_first(w), groups=_groups(depth, w), **geometry(list(cuts)))
     return moved(y, 1, channels)
 
 
@@ -118,7 +106,7 @@ def _patches(node: Node, x: Value) -> Value:
     for axis in 2, 1:
         slide, extent = Slide(sizes[axis], strides[axis], rates[axis]), x.shape[axis]
         slide = slide.same_padded(extent) if node.choice("padding", "SAME", "VALID") == "SAME" else slide
-        count = (slide.before + extent + slide.after - slide.span) // slide.stride + 1
+        count = slide.count(extent)
         places = along(positions(count), 0, 2) * slide.stride + positions(slide.size) * slide.dilation
         before, after = ([pad * (k == axis) for k in range(x.rank)] for pad in (slide.before, slide.after))
         x = take(padded(x, before, after, "constant"), places, axis)

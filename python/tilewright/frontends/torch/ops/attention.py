@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 from tilewright.dialects.graph import elementwise, reduction
-from tilewright.frontends.arrays import along, broadcast_to, equal, moved, positions, where, with_new_axis
+from tilewright.frontends.arrays import along, equal, moved, positions, where
+from tilewright.frontends.rearranging import with_heads_repeated
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value, widened
 from tilewright.frontends.torch.ops.contraction import matmul
 from tilewright.frontends.torch.ops.creation import dropout
 from tilewright.frontends.torch.sizes import Number
 from tilewright.frontends.values import Value, apply, scalar
-from tilewright.symbolic import Dim
 from tilewright.tensor_type import accumulator
 
 
@@ -49,10 +49,7 @@ def for_each_head(x: Value, query: Value) -> Value:
     x = widened(x)
     if min(x.rank, query.rank) < 3 or 1 in (x.shape[-3], query.shape[-3]) or x.shape[-3] == query.shape[-3]:
         return x
-    *batch, groups, length, depth = x.shape
-    heads: Dim = query.shape[-3]
-    repeated = broadcast_to(with_new_axis(x, -3), (*batch, groups, heads // groups, length, depth))
-    return repeated.reshape((*batch, heads, length, depth))
+    return with_heads_repeated(x, query.shape[-3])
 
 
 def _attend(node: Node, scores: Value, is_blind: Value | None, value: Value, p: float) -> Value:

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 from tilewright.dialects.graph import elementwise, random, sorting
-from tilewright.frontends.arrays import broadcast_to, positions, with_new_axis
-from tilewright.frontends.idioms import dropout_when_trained
+from tilewright.frontends.arrays import broadcast_to, diagonals, positions
 from tilewright.frontends.searching import nonzero
 from tilewright.frontends.torch.idle_dropout import IDLE_DROPOUT
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value, widened
 from tilewright.frontends.torch.sizes import Number
+from tilewright.frontends.training_marks import dropout_when_trained
 from tilewright.frontends.values import Value, apply
 from tilewright.symbolic import Dim
 from tilewright.tensor_type import FLOATS
@@ -57,7 +57,7 @@ def _integers(node: Node, low: Dim, high: Dim, *_: Any) -> Value:
 
 
 def _triangle(is_upper: bool, node: Node, rows: Dim, columns: Dim, offset: int) -> Value:
-    diagonal = positions(columns) - with_new_axis(positions(rows), 1)
+    diagonal = diagonals(rows, columns)
     return nonzero(diagonal >= offset if is_upper else diagonal <= offset)
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 from tilewright.dialects.graph import elementwise as ops
 from tilewright.dialects.graph.declare import GraphOp
+from tilewright.frontends.activations import is_infinite, softplus, truncated
 from tilewright.frontends.arrays import clip, equal, full, where
-from tilewright.frontends.idioms import softplus
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value, promoted
-from tilewright.frontends.torch.sizes import Number, truncated
+from tilewright.frontends.torch.sizes import Number
 from tilewright.frontends.values import Value, apply
 from tilewright.tensor_type import FLOATS, itemsize
 
@@ -89,7 +89,7 @@ def _elu(x: Value, alpha: Value, scale: Value, input_scale: Value) -> Value:
 
 
 def _is_infinite(node: Node, x: Value) -> Value:
-    return equal(apply(ops.absolute, x), math.inf) if x.dtype in FLOATS else full(x.shape, False, "bool")
+    return is_infinite(x) if x.dtype in FLOATS else full(x.shape, False, "bool")
 
 
 def _sign_bit(x: Value) -> Value:

@@ -9,12 +9,12 @@ from tilewright.dialects.graph import reduction, updates, window
 from tilewright.dialects.graph.adjoints import Term
 from tilewright.dialects.graph.conv_gradients import filter_gradient
 from tilewright.frontends.arrays import full, moved, sliced, where, with_new_axis
-from tilewright.frontends.sliding import Slide, geometry, pooled
+from tilewright.frontends.sliding import Slide, adaptive_windows, geometry, pooled
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import each_axis, widened
 from tilewright.frontends.torch.ops.attention import for_each_head, scale_of, scores_of
 from tilewright.frontends.torch.ops.contraction import matmul
-from tilewright.frontends.torch.ops.pooling import adaptive_windows, slides_of
+from tilewright.frontends.torch.ops.pooling import slides_of
 from tilewright.frontends.torch.sizes import Number
 from tilewright.frontends.transposed_conv import conv_transpose
 from tilewright.frontends.values import Value, apply, from_ir
@@ -27,10 +27,7 @@ def _total(x: Value, *axes: int) -> Value:
 
 def _spread(y: Value, w: Value, slides: Sequence[Slide], space: Shape, groups: int) -> Value:
     """The transpose of a convolution whose input had this `space`."""
-    cuts = [
-        replace(slide, after=(count - 1) * slide.stride + slide.span - slide.before - extent)
-        for slide, count, extent in zip(slides, y.shape[2:], space, strict=True)
-    ]
+    cuts = list(map(Slide.ending_with, slides, y.shape[2:], space))
     return conv_transpose(y, w, groups=groups, **geometry(cuts))
 
 
@@ -46,8 +43,7 @@ def _convolution(node: Node, gradient: Value, x: Value, w: Value, _: Any, *argum
 
     image, taps = (Term(each.mlir) for each in ((gradient, x) if is_transposed else (x, gradient)))
     # A transposed convolution's extra output may hold windows that no input has.
-    spans = zip(slides, image.shape[2:], taps.shape[2:], strict=True)
-    reached = [replace(s, after=(n - 1) * s.stride + s.span - s.before - size) for s, size, n in spans]
+    reached = list(map(Slide.ending_with, slides, taps.shape[2:], image.shape[2:]))
     for_weights = from_ir(filter_gradient(image, taps, w.shape[2:], groups=groups, **geometry(reached)).value)
     return [for_input, for_weights, _total(gradient, 0, *range(2, x.rank)).reshape(gradient.shape[1:2])]
 

@@ -21,27 +21,19 @@ from tilewright.frontends.arrays import (
     transposed,
     where,
 )
-from tilewright.frontends.folding import is_beyond_any_size, less
-from tilewright.frontends.idioms import without_gradient
+from tilewright.frontends.rearranging import from_end, slice_bound
 from tilewright.frontends.searching import distinct_rows, nonzero, true_positions
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import static, with_axis
+from tilewright.frontends.training_marks import without_gradient
 from tilewright.frontends.values import Value, apply, require_equal
 from tilewright.symbolic import Dim, Shape
 from tilewright.tensor_type import FLOATS
 
 
-def from_end(index: Dim, extent: Dim) -> Dim:
-    return index + extent * less(index, 0)
-
-
 def bound(index: Dim | None, extent: Dim, default: Dim) -> Dim:
     """One end of a slice, within the axis."""
-    if index is None:
-        return default
-    if is_beyond_any_size(index):
-        return extent if sym.prove_nonnegative(index) else 0
-    return sym.minimum(sym.maximum(from_end(index, extent), 0), extent)
+    return default if index is None else slice_bound(index, extent, 0, extent)
 
 
 def _slice(node: Node, x: Value, dim: int, start: Dim | None, end: Dim | None, step: Dim) -> Value:

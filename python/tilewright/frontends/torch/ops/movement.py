@@ -18,10 +18,11 @@ from tilewright.frontends.arrays import (
     sliced,
     transposed,
 )
-from tilewright.frontends.idioms import tiled, without_gradient
+from tilewright.frontends.rearranging import tiled
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value
 from tilewright.frontends.torch.sizes import Number
+from tilewright.frontends.training_marks import without_gradient
 from tilewright.frontends.values import Value, apply, require_at_most
 from tilewright.symbolic import Dim
 from tilewright.tensor_type import itemsize
@@ -51,9 +52,7 @@ def _repeat(node: Node, x: Value, repeats: Sequence[Dim]) -> Value:
 
 
 def _flip(node: Node, x: Value, dims: Sequence[int]) -> Value:
-    for axis in axes_of(dims, x.rank) if x.rank else ():
-        x = flipped(x, axis)
-    return x
+    return flipped(x, *axes_of(dims, x.rank)) if x.rank else x
 
 
 def _concatenate(node: Node, values: Sequence[Value], dim: int) -> Value:

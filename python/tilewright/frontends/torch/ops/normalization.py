@@ -7,7 +7,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, reduction
 from tilewright.dialects.graph.declare import GraphOp
 from tilewright.frontends.arrays import along, full
-from tilewright.frontends.idioms import batch_normalized
+from tilewright.frontends.normalizing import batch_normalized
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import widened, with_axis
 from tilewright.frontends.torch.ops.reduction import moments

@@ -7,7 +7,7 @@ from functools import partial
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, reduction, window
 from tilewright.frontends.arrays import clip, drop_axes, equal, positions, take, where, with_new_axis
-from tilewright.frontends.sliding import Slide, averaged, pooled
+from tilewright.frontends.sliding import Slide, adaptive_windows, adaptively_averaged, averaged, pooled
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import each_axis, widened
 from tilewright.frontends.values import Value, apply, scalar
@@ -80,24 +80,13 @@ def _average_pool(
     )
 
 
-def adaptive_windows(extent: Dim, count: Dim) -> tuple[Value, Value]:
-    """Each window's positions, as a row that repeats the last to fill up, and which are not repeats."""
-    edges = with_new_axis(positions(count), 1) * extent
-    first, last = edges / count, (edges + (extent - 1)) / count
-    places = first + positions(sym.ceildiv(extent, count) + int(extent % count != 0))
-    return apply(elementwise.minimum, places, last), places <= last
-
-
 def _adaptive_average(node: Node, x: Value, sizes: Sequence[Dim]) -> Value:
     x, axes = widened(x), range(x.rank - len(sizes), x.rank)
     if all(size == 1 for size in sizes):
         return apply(reduction.reduce_mean, x, axes=axes)
     for axis, size in zip(axes, sizes, strict=True):
         if size != x.shape[axis]:
-            places, counted = adaptive_windows(x.shape[axis], size)
-            counted = counted.reshape((*counted.shape, *[1] * (x.rank - axis - 1)))
-            sums = apply(reduction.reduce_sum, where(counted, take(x, places, axis), 0), axes=[axis + 1])
-            x = drop_axes(sums / apply(reduction.reduce_sum, counted.astype(x.dtype), axes=[1]), [axis + 1])
+            x = adaptively_averaged(x, axis, size)
     return x
 
 

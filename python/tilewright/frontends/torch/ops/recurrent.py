@@ -8,12 +8,12 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import GraphOp
 from tilewright.frontends.arrays import chunks, concatenate, drop_axes, full, moved, sliced, stack
-from tilewright.frontends.idioms import dropout_when_trained
 from tilewright.frontends.recurrent import Cell, gru_update, last_state, lstm_update, recur, sigmoid, tanh
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.ops.contraction import linear
 from tilewright.frontends.torch.ops.creation import dropout
 from tilewright.frontends.torch.whole_sequences import LAYERS
+from tilewright.frontends.training_marks import dropout_when_trained
 from tilewright.frontends.values import Value, apply
 
 # The next state, from the input's share of the gates, the hidden state's share, and the state.

@@ -18,6 +18,7 @@ from tilewright.frontends.arrays import (
     where,
     with_new_axis,
 )
+from tilewright.frontends.normalizing import l2_norm
 from tilewright.frontends.searching import argsort
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import promoted, reduced_axes, widened, with_axis
@@ -64,7 +65,7 @@ def _variance_and_mean(
 
 def norm(x: Value, order: float, axes: Sequence[int]) -> Value:
     if order == 2:
-        return apply(elementwise.sqrt, apply(reduction.reduce_sum, x * x, axes=axes))
+        return l2_norm(x, axes)
     magnitude = (~equal(x, 0)).astype(x.dtype) if order == 0 else apply(elementwise.absolute, x)
     if math.isinf(order):
         return clip(

@@ -25,9 +25,10 @@ from tilewright.frontends.arrays import (
     where,
     with_new_axis,
 )
+from tilewright.frontends.rearranging import from_end
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value, promoted, static, with_axis
-from tilewright.frontends.torch.ops.indexing import bound, from_end, picks_of
+from tilewright.frontends.torch.ops.indexing import bound, picks_of
 from tilewright.frontends.torch.sizes import Number
 from tilewright.frontends.torch.tensors import inverse
 from tilewright.frontends.values import Value, apply, require_at_most, scalar

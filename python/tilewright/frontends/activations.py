@@ -1,0 +1,50 @@
+"""Elementwise functions that frameworks define alike, and that take a few graph ops each."""
+
+import math
+
+from tilewright.dialects.graph import elementwise
+from tilewright.frontends.arrays import clip, equal, where
+from tilewright.frontends.training_marks import without_gradient
+from tilewright.frontends.values import Operand, Value, apply
+from tilewright.tensor_type import FLOATS, SIGNED
+
+
+def sign(x: Value) -> Value:
+    if x.dtype in FLOATS:
+        return where(x > 0, 1, where(x < 0, -1, without_gradient(x)))
+    return clip(x, -1 if x.dtype in SIGNED else None, 1)
+
+
+def truncated(x: Value) -> Value:
+    return where(x < 0, apply(elementwise.ceil, x), apply(elementwise.floor, x))
+
+
+def is_infinite(x: Value) -> Value:
+    return equal(apply(elementwise.absolute, x), math.inf)
+
+
+def leaky_relu(x: Value, slope: Operand) -> Value:
+    return where(x < 0, x * slope, x)
+
+
+def hard_sigmoid(x: Value, slope: float, offset: float) -> Value:
+    return clip(x * slope + offset, 0, 1)
+
+
+def elu(x: Value, alpha: float = 1) -> Value:
+    # An overflow on the side that is not chosen would make the gradient NaN.
+    return where(x < 0, apply(elementwise.expm1, clip(x, None, 0)) * alpha, x)
+
+
+def selu(x: Value) -> Value:
+    return elu(x, 1.6732632423543772) * 1.0507009873554805
+
+
+def softplus(x: Value) -> Value:
+    # log(1 + exp(x)) as written overflows. Unlike relu, maximum gives the right gradient at 0.
+    tail = apply(elementwise.exp, -apply(elementwise.absolute, x))
+    return apply(elementwise.maximum, x, 0) + apply(elementwise.log1p, tail)
+
+
+def softsign(x: Value) -> Value:
+    return x / (apply(elementwise.absolute, x) + 1)

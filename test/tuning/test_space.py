@@ -79,6 +79,20 @@ def test_a_rule_of_ones_own():
     assert sorted(str(sch).count("unrolled") for sch in spaces) == [0, 1, 1, 2]
 
 
+def test_no_rule_is_applied_past_the_deadline():
+    applied = []
+
+    class Slow:
+        def apply(self, sch, block, context):
+            applied.append(block)
+            context.deadline = 0
+            return [sch, sch.copy()]
+
+    generator = tuning.PostOrderApply([Slow(), Slow()], [])
+    assert generator.generate_design_space(context_for(chain().module, generator)) == []
+    assert len(applied) == 1
+
+
 def test_the_default_is_a_point_of_the_space():
     generator = tuning.WithDefaultRules(tuning.PostOrderApply())
     context = context_for(matmul(100, 256, 64, relu=True).module, generator)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import reprlib
+import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
@@ -47,6 +48,10 @@ class TuneContext:
     @property
     def threads(self) -> int:
         return self.task.key.threads
+
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() >= self.deadline
 
     def new_schedule(self) -> Schedule:
         (sch := self._unscheduled.copy()).seed(self.random.getrandbits(63))

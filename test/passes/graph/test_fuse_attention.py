@@ -146,6 +146,17 @@ def test_a_tile_of_the_online_softmax_needs_the_same_memory_at_any_length():
     assert "memref.alloca" in text and "memref.alloc(" not in text
 
 
+@pytest.mark.models
+def test_the_online_softmax_can_be_tuned(tmp_path):
+    module = module_of(lambda _, q, k, v: graph.softmax(scores_of(q, k)) @ v, **types(32, LONG))
+    options = {"threads": 1, "database": tmp_path / "tuning.db"}
+    result = tw.tune(module, seconds=600, strategy=tuning.ReplayTrace(4, 4), seed=0, show=False, **options)
+    (online,) = (each for each in result.tasks if "online" in each.task.name)
+    assert online.trials - online.failures > 1
+    arrays = qkv(32, LONG)
+    np.testing.assert_allclose(tw.compile(module, **options)(*arrays), expected(*arrays), atol=2e-5)
+
+
 def test_causal_grouped_attention_over_a_written_cache():
     def code(bb, q, new, cache, start):
         bb.match_shape(graph.tensor_to_shape(start), ("start",))

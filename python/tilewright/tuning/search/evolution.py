@@ -21,7 +21,7 @@ from tilewright.tuning.search.mutators import (
     Mutator,
 )
 from tilewright.tuning.search.sketches import crossed, sketch_of
-from tilewright.tuning.search.strategy import ReplayTrace, checked_count, is_late, program_identity
+from tilewright.tuning.search.strategy import ReplayTrace, checked_count, program_identity
 
 # The fastest so many are parents, and so is the fastest of each sketch.
 _PARENTS = 4
@@ -92,7 +92,7 @@ class EvolutionarySearch(ReplayTrace):
         stored = sorted((r for r in records if r.trace is not None), key=lambda r: -mean_speed(r.speeds))
         fastest, rest = stored[: _MOST_RECALLED // 2], stored[_MOST_RECALLED // 2 :]
         for record in fastest + context.random.sample(rest, min(len(rest), _MOST_RECALLED // 2)):
-            if is_late(context):
+            if context.is_late:
                 break
             try:
                 Trace.apply_json_to_schedule(record.trace, sch := context.new_schedule())
@@ -148,7 +148,7 @@ class EvolutionarySearch(ReplayTrace):
         context, children = self.context, list[MeasureCandidate]()
         traces = [each.candidate.sch.trace.simplified(True) for each in parents]
         for _ in range(2 * count):
-            if len(children) == count or is_late(context):
+            if len(children) == count or context.is_late:
                 break
             child = context.candidate(self._offspring(traces, context.random))
             if child is not None and (identity := program_identity(child.sch)) not in known:

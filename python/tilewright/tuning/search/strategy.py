@@ -1,7 +1,6 @@
 """The protocol of a search, and the simplest one."""
 
 import json
-import time
 from collections.abc import Hashable, Sequence
 from typing import Protocol
 
@@ -82,7 +81,7 @@ class ReplayTrace:
         """Random candidates that are not `known`, and then are."""
         found: list[MeasureCandidate] = []
         context, misses = self.context, 0
-        while self._spaces and len(found) < count and misses < PATIENCE and not is_late(context):
+        while self._spaces and len(found) < count and misses < PATIENCE and not context.is_late:
             candidate = context.candidate(context.random.choice(self._spaces))
             misses += 1
             if candidate is not None and (identity := program_identity(candidate.sch)) not in known:
@@ -90,10 +89,6 @@ class ReplayTrace:
                 found.append(candidate)
                 misses = 0
         return found
-
-
-def is_late(context: TuneContext) -> bool:
-    return time.monotonic() >= context.deadline
 
 
 def checked_count(name: str, value: int, least: int = 1) -> int:

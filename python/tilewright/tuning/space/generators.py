@@ -78,6 +78,8 @@ def _on_each_block(rule: ScheduleRule, start: Schedule, context: TuneContext) ->
 
 
 def _variants(rule: ScheduleRule, sch: Schedule, name: str, context: TuneContext) -> list[Schedule]:
+    if context.is_late:  # The spaces of a kernel of many blocks, such as attention, take seconds.
+        return []
     if name not in model_of(sch).blocks:
         return [sch]
     changed = sch.copy()

@@ -19,6 +19,10 @@ class LocatedError(Error):
         return f"{self.place}: {self.reason}" if self.place else self.reason
 
 
+def file_location(path: str) -> ir.Location:
+    return ir.Location.file(path, 0, 0) if path else ir.Location.unknown()
+
+
 def node_location(source: str, node: str) -> ir.Location:
     """Where an imported op came from: the model's file, if it has one, and the node's name."""
     node = node.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair.

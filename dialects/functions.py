@@ -66,6 +66,15 @@ def function_name(function: ir.Operation) -> str:
     return str(function.attributes["sym_name"].value)
 
 
+def is_private(function: ir.Operation) -> bool:
+    """Only what names it keeps it in the module."""
+    return str(function.attributes.get("sym_visibility")) == '"private"'
+
+
+def make_private(function: ir.Operation) -> None:
+    function.attributes["sym_visibility"] = ir.StringAttr.get("private")
+
+
 def callee_name(call: ir.Operation) -> str:
     return str(call.attributes["callee"].value)
 

@@ -6,7 +6,6 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import structure
-from tilewright.dialects.value_types import value_type
 from tilewright.dialects.walk import defining_op
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import FunctionType, TupleType, ValueType, map_sizes
@@ -54,7 +53,3 @@ def closure(signature: FunctionType, fill: Callable[..., ir.Value]) -> ir.Value:
 
 def invoke(function: ir.Value, result: ValueType, *arguments: ir.Value) -> ir.Value:
     return structure.build("invoke", result, function, structure.make_tuple(arguments))
-
-
-def types_of(values: Sequence[ir.Value]) -> tuple[ValueType, ...]:
-    return tuple(map(value_type, values))

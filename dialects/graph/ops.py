@@ -9,8 +9,9 @@ from typing import Any
 from mlir import ir
 
 from tilewright.dialects.declare import OpSignature
-from tilewright.dialects.graph import checks, constants, movement, structure
-from tilewright.dialects.graph.declare import OPS, GraphOp
+from tilewright.dialects.graph import checks, constants, elementwise, movement, structure
+from tilewright.dialects.graph.declare import OPS, GraphOp, Kind
+from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import producer
 
 # The files beside this one that work on ops, and so import it. Every other may declare some.
@@ -35,6 +36,10 @@ def declaration(op: ir.Operation | None) -> GraphOp | None:
     return None if op is None else OPS.get(op.name)
 
 
+def is_elementwise(op: ir.Operation | None) -> bool:
+    return (declared := declaration(op)) is not None and declared.kind is Kind.ELEMENTWISE
+
+
 def attributes(op: ir.Operation) -> dict[str, Any]:
     return OPS[op.name].attributes_of(op)
 
@@ -48,6 +53,26 @@ def produced_by(value: ir.Value, *kinds: GraphOp) -> ir.Operation | None:
 def rebuild(op: ir.Operation, *operands: ir.Value, **changes: Any) -> ir.Value:
     """The same op on other operands, with some attributes changed."""
     return OPS[op.name](*operands, **(attributes(op) | changes))
+
+
+def converted(x: ir.Value, dtype: str) -> ir.Value:
+    return x if type_of(x).dtype == dtype else elementwise.cast(x, dtype=dtype)
+
+
+def swapped_axes(rank: int) -> tuple[int, ...]:
+    return (*range(rank - 2), rank - 1, rank - 2)
+
+
+def swapped(x: ir.Value) -> ir.Value:
+    """With the last two axes exchanged."""
+    return movement.transpose(x, axes=swapped_axes(type_of(x).rank))
+
+
+def before_swap(x: ir.Value) -> ir.Value | None:
+    """What `swapped` made it from, if it did."""
+    view = produced_by(x, movement.transpose)
+    is_swap = view is not None and attributes(view)["axes"] == swapped_axes(type_of(x).rank)
+    return view.operands[0] if view is not None and is_swap else None
 
 
 def concatenate(values: Sequence[ir.Value], axis: int) -> ir.Value:

@@ -12,7 +12,7 @@ from tilewright.dialects.functions import (
     result_names,
     set_results,
 )
-from tilewright.dialects.graph import checks, constants
+from tilewright.dialects.graph import checks, constants, ops
 from tilewright.dialects.graph import elementwise as ew
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.graph.movement import iota, reshape
@@ -58,8 +58,7 @@ def chosen_result(main: ir.Operation, name: str) -> ir.Value:
 
 
 def _widened(x: ir.Value) -> ir.Value:
-    wide = accumulator(type_of(x).dtype)
-    return x if type_of(x).dtype == wide else ew.cast(x, dtype=wide)
+    return ops.converted(x, accumulator(type_of(x).dtype))
 
 
 def _over_all(reduction: Callable[..., ir.Value], x: ir.Value) -> ir.Value:

@@ -9,7 +9,7 @@ from tilewright import symbolic as sym
 from tilewright.backend import cblas
 from tilewright.dialects.graph import ops, structure
 from tilewright.dialects.graph.contraction import matmul
-from tilewright.dialects.graph.movement import broadcast_to, reshape, transpose
+from tilewright.dialects.graph.movement import broadcast_to, reshape
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
 from tilewright.passes.graph.implementations import Implementation
@@ -43,10 +43,8 @@ def _call_gemm(
 
 def _as_stored(x: ir.Value) -> tuple[ir.Value, bool]:
     """The matrices in memory, and whether they are to be read transposed."""
-    view, rank = ops.produced_by(x, transpose), type_of(x).rank
-    if view is not None and ops.attributes(view)["axes"] == (*range(rank - 2), rank - 1, rank - 2):
-        return view.operands[0], True
-    return x, False
+    stored = ops.before_swap(x)
+    return (x, False) if stored is None else (stored, True)
 
 
 def _as_stack(x: ir.Value, batch: Shape) -> ir.Value:

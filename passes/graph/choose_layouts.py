@@ -12,7 +12,6 @@ from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.adjoints import Term
 from tilewright.dialects.graph.contraction import matmul, matmul_packed, pack
 from tilewright.dialects.graph.conv_gradients import conv_filter_gradient, filter_gradient_by_conv
-from tilewright.dialects.graph.elementwise import cast
 from tilewright.dialects.graph.implicit_gemm import conv_implicit
 from tilewright.dialects.graph.movement import pad, reshape, transpose
 from tilewright.dialects.graph.window import conv, conv_depthwise, conv_packed, conv_padded
@@ -65,25 +64,11 @@ def _panels(target: Target, matrix: ir.Value, rows: sym.Dim, run: sym.Dim) -> ir
     return pack(matrix, width=tile_columns(target, tensor.dtype, tensor.shape[-1], single_row=rows == 1))
 
 
-def _converted(x: ir.Value, dtype: str) -> ir.Value:
-    """A half-precision left operand is widened beforehand, or each tile would convert it number by number.
-
-    The panels stay narrow: they are converted in whole vectors, once for all the rows of a tile.
-    """
-    return x if type_of(x).dtype == dtype else cast(x, dtype=dtype)
-
-
-def _is_swapped(x: ir.Value) -> bool:
-    """Whether it is a batch of transposed matrices, whose rows would have to be copied to be joined."""
-    view, rank = ops.produced_by(x, transpose), type_of(x).rank
-    return view is not None and ops.attributes(view)["axes"] == (*range(rank - 2), rank - 1, rank - 2)
-
-
 def _join_rows(op: ir.Operation, _: Sweep) -> ir.Value | None:
-    """If all batches meet the same matrix, their rows make one product."""
+    """If all batches meet the same matrix, their rows make one product. Transposed ones would be copied."""
     a, b = op.operands
     left, right = type_of(a), type_of(b)
-    if max(left.rank, right.rank) == 2 or any(size != 1 for size in right.shape[:-2]) or _is_swapped(a):
+    if max(left.rank, right.rank) == 2 or any(size != 1 for size in right.shape[:-2]) or ops.before_swap(a):
         return None
     a = reshape(a, shape=(sym.product(left.shape[:-1]), left.shape[-1]))
     return reshape(matmul(a, reshape(b, shape=right.shape[-2:])), shape=type_of(op.result).shape)
@@ -98,14 +83,16 @@ def _pack_matmul(target: Target, op: ir.Operation, sweep: Sweep) -> ir.Value | N
         return None
     if all(size == 1 for size in right.shape[:-2]):
         # All batches meet the same matrix, so their rows make one product.
-        a = a if _is_swapped(a) else reshape(a, shape=(sym.product(left.shape[:-1]), left.shape[-1]))
+        a = a if ops.before_swap(a) else reshape(a, shape=(sym.product(left.shape[:-1]), left.shape[-1]))
         b = reshape(b, shape=right.shape[-2:])
+    # A half-precision left operand is widened beforehand, or each tile would convert it number by number.
+    # The panels stay narrow: they are converted in whole vectors, once for all the rows of a tile.
     y = matmul_packed(
-        _converted(a, accumulator(left.dtype)),
+        ops.converted(a, accumulator(left.dtype)),
         _panels(target, b, *type_of(a).shape[-2:]),
         columns=right.shape[-1],
     )
-    return reshape(_converted(y, result.dtype), shape=result.shape)
+    return reshape(ops.converted(y, result.dtype), shape=result.shape)
 
 
 def _filter_gradient_as_conv(op: ir.Operation, _: Sweep) -> ir.Value | None:
@@ -144,6 +131,6 @@ def _pack_conv(target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
             y = conv_padded(x, panels(), before=before, after=after, **geometry)
         else:
             x = pad(x, constants.scalar(0, result.dtype), before=(0, *before, 0), after=(0, *after, 0))
-            y = conv_packed(_converted(x, accumulator(result.dtype)), panels(), **geometry)
-        y = reshape(_converted(y, result.dtype), shape=(result.shape[0], *result.shape[2:], filters))
+            y = conv_packed(ops.converted(x, accumulator(result.dtype)), panels(), **geometry)
+        y = reshape(ops.converted(y, result.dtype), shape=(result.shape[0], *result.shape[2:], filters))
     return transpose(y, axes=(0, result.rank - 1, *range(1, result.rank - 1)))

@@ -9,7 +9,7 @@ from tilewright import symbolic as sym
 from tilewright.backend.evaluate import depends_on_sizes, evaluate_constants
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.contraction import matmul, matmul_packed, pack
-from tilewright.dialects.graph.elementwise import cast, multiply
+from tilewright.dialects.graph.elementwise import multiply
 from tilewright.dialects.graph.indexing import take
 from tilewright.dialects.graph.movement import reshape, transpose
 from tilewright.dialects.graph.quantized import matmul_quantized, take_quantized
@@ -102,15 +102,6 @@ def _as_use(op: ir.Operation, operand: int) -> list[_Use]:
     return [_Use(op, operand, matrix, is_by_rows)]
 
 
-def _converted(x: ir.Value, dtype: str) -> ir.Value:
-    return x if type_of(x).dtype == dtype else cast(x, dtype=dtype)
-
-
-def _swapped(x: ir.Value) -> ir.Value:
-    rank = type_of(x).rank
-    return transpose(x, axes=[*range(rank - 2), rank - 1, rank - 2])
-
-
 class _Compressor:
     """A matrix is given as an array with a row for each column of a product, or for each index of a table."""
 
@@ -128,8 +119,8 @@ class _Compressor:
         elif use.operand == 1:
             value = self._product(use, matrix, other)
         else:
-            value = _swapped(self._product(use, matrix, _swapped(other)))
-        replace(use.op, reshape(_converted(value, result.dtype), shape=result.shape))
+            value = ops.swapped(self._product(use, matrix, ops.swapped(other)))
+        replace(use.op, reshape(ops.converted(value, result.dtype), shape=result.shape))
 
     def _suits(self, matrix: Array) -> bool:
         """Whether the format saves bytes, and has the range. A mask's infinities are outside any."""
@@ -154,11 +145,11 @@ class _Compressor:
 
     def _product(self, use: _Use, matrix: Array, a: ir.Value) -> ir.Value:
         (*batch, depth), columns = type_of(a).shape, len(matrix)
-        a = _converted(reshape(a, shape=(rows := sym.product(batch), depth)), "float32")
+        a = ops.converted(reshape(a, shape=(rows := sym.product(batch), depth)), "float32")
         if self._form in HALVES:
             narrow = constants.constant(matrix.astype(self._form, order="C"), self._store)
             width = tile_columns(self._target, "float32", columns, single_row=rows == 1)
-            y = matmul_packed(a, pack(_swapped(narrow), width=width), columns=columns)
+            y = matmul_packed(a, pack(ops.swapped(narrow), width=width), columns=columns)
         else:
             bits = _BITS[self._form]
             codes, scales, factors = self._codes(use, matrix, bits)

@@ -2,10 +2,11 @@
 
 from mlir import ir
 
-from tilewright.dialects.functions import is_graph_function
+from tilewright.dialects.functions import is_graph_function, is_private
 from tilewright.dialects.graph import constants, ops, structure
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.walk import body, is_unused, nested, operations
+from tilewright.passes.graph.call_graph import references
 from tilewright.passes.registry import register
 
 
@@ -29,11 +30,10 @@ def eliminate_dead_code(module: Module) -> None:
 
 def _unused_functions(module: Module) -> list[ir.Operation]:
     defined = functions(module)
-    is_private = {name: str(f.attributes.get("sym_visibility")) == '"private"' for name, f in defined.items()}
-    used = {name for name in defined if name == "main" or not is_private[name]}
+    used = {name for name in defined if name == "main" or not is_private(defined[name])}
     pending = list(used)
     while pending:
-        found = {name for op in nested(defined[pending.pop()]) for name in structure.referenced_functions(op)}
+        found = set(references(defined[pending.pop()]))
         pending += (new := found & defined.keys() - used)
         used |= new
     return [function for name, function in defined.items() if name not in used]

@@ -2,11 +2,10 @@
 
 from mlir import ir
 
+from tilewright.dialects.graph import ops
 from tilewright.dialects.graph.contraction import matmul
 from tilewright.dialects.graph.dense import dense
-from tilewright.dialects.graph.movement import transpose
 from tilewright.dialects.module import Module
-from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import nested, replace
 from tilewright.passes.graph.implementations import IMPLEMENTATIONS, LEGALIZATIONS
 from tilewright.passes.registry import register
@@ -19,6 +18,6 @@ def expand_dense(module: Module, target: Target) -> None:
     if any(dense in registry.candidates(target) for registry in (LEGALIZATIONS, IMPLEMENTATIONS)):
         return
     for op in nested(module.mlir.operation, "graph.dense"):
-        (x, weight), rank = op.operands, type_of(op.operands[1]).rank
+        x, weight = op.operands
         with ir.InsertionPoint(op), op.location:
-            replace(op, matmul(x, transpose(weight, axes=[*range(rank - 2), rank - 1, rank - 2])))
+            replace(op, matmul(x, ops.swapped(weight)))

@@ -86,7 +86,7 @@ def _unfused(path: list[ir.Operation], values: ir.Value, nan_to_zero: bool, most
     weights = softmax(scores, axis=type_of(scores).rank - 1)
     if nan_to_zero:
         weights = where(isnan(weights), constants.scalar(0, type_of(weights).dtype), weights)
-    return matmul(_as(weights, type_of(values).dtype), values)
+    return matmul(ops.converted(weights, type_of(values).dtype), values)
 
 
 def _fused(target: Target, path: list[ir.Operation], values: ir.Value, nan_to_zero: bool) -> ir.Value:
@@ -117,15 +117,11 @@ def _fused(target: Target, path: list[ir.Operation], values: ir.Value, nan_to_ze
         tiled = halves(attention_chunk_scores, attention_online, chunk=_chunk(target, length))
         if target.gpu is None and may_be_either(length, longest):
             tiled = choose(halves(attention_scores, attention_values), tiled, size=length, most=longest)
-    tiled = _as(tiled, type_of(values).dtype)
+    tiled = ops.converted(tiled, type_of(values).dtype)
     *batch, count_of_tiles, per_tile, depth = type_of(tiled).shape
     padded = reshape(tiled, shape=(*batch, count_of_tiles * per_tile, depth))
     sizes = (*batch, count, depth)
     return strided_slice(padded, starts=[0] * whole.rank, sizes=sizes, steps=[1] * whole.rank)
-
-
-def _as(x: ir.Value, dtype: str) -> ir.Value:
-    return x if type_of(x).dtype == dtype else cast(x, dtype=dtype)
 
 
 def _widened(x: ir.Value) -> ir.Value:
@@ -205,8 +201,7 @@ def _mild_number(value: ir.Value) -> float | None:
 
 def _swapped(x: ir.Value) -> ir.Value:
     """With the last two axes exchanged. A scale stays outermost, and two transposes become one."""
-    op, rank = ops.produced_by(x, transpose, multiply), type_of(x).rank
-    axes = [*range(rank - 2), rank - 1, rank - 2]
+    op, axes = ops.produced_by(x, transpose, multiply), list(ops.swapped_axes(type_of(x).rank))
     if op is not None and ops.declaration(op) is multiply and _mild_number(op.operands[1]):
         return multiply(_swapped(op.operands[0]), op.operands[1])
     if op is not None and ops.declaration(op) is transpose:

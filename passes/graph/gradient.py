@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from tilewright.dialects.attributes import STRING
 from tilewright.dialects.diagnostics import error_at, errors_at
 from tilewright.dialects.functions import (
     callee_name,
@@ -13,6 +12,7 @@ from tilewright.dialects.functions import (
     fresh_name,
     input_names,
     is_graph_function,
+    make_private,
     result_names,
     set_names,
 )
@@ -134,7 +134,7 @@ def _prepare(module: Module, weights: Sequence[str]) -> None:
     """What is left to differentiate is ops that compute, tuples, data, `if`, `while` and recursive calls."""
     for name, function in functions(module).items():
         if name != "main":
-            function.attributes["sym_visibility"] = STRING.encode("private")
+            make_private(function)
     if weights:
         called = (callee_name(op) for op in nested(module.mlir.operation, "graph.call"))
         expect("main" not in called, "main calls itself, so only its inputs can be differentiated by")

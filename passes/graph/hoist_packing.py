@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
-from tilewright.dialects.functions import function_name, set_signature
+from tilewright.dialects.functions import function_name, is_private, set_signature
 from tilewright.dialects.graph import ops, structure
 from tilewright.dialects.graph.contraction import pack
 from tilewright.dialects.graph.declare import Kind
@@ -58,10 +58,8 @@ def _route(name: str, source: ir.Value, defined: Mapping[str, ir.Operation]) -> 
     route, pending = _Route(), [(name, source.arg_number)]
     while pending:
         function, position = pending.pop()
-        is_private = (
-            function != "main" and str(defined[function].attributes.get("sym_visibility")) == '"private"'
-        )
-        if route.positions.setdefault(function, position) != position or not is_private:
+        is_internal = function != "main" and is_private(defined[function])
+        if route.positions.setdefault(function, position) != position or not is_internal:
             return None
         for call in [op for op in calls if function in structure.referenced_functions(op)]:
             calls.remove(call)

@@ -6,7 +6,7 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.diagnostics import error_at
-from tilewright.dialects.functions import callee_name, is_graph_function
+from tilewright.dialects.functions import callee_name, is_graph_function, is_private
 from tilewright.dialects.graph import structure
 from tilewright.dialects.graph.scopes import used_symbols
 from tilewright.dialects.graph.verify import verify_graph_op
@@ -69,11 +69,7 @@ def _inline_graph_calls(module: Module) -> None:
     """From the callers down, so that a chain of calls is copied once."""
     defined, verifier = functions(module), StructureVerifier(module.mlir.operation)
     chosen = _worth_inlining(defined)
-    needed = [
-        name
-        for name, function in defined.items()
-        if name == "main" or str(function.attributes.get("sym_visibility")) != '"private"'
-    ]
+    needed = [name for name, function in defined.items() if name == "main" or not is_private(function)]
     seen = set(needed)
     while needed:
         calls = nested(function := defined[needed.pop()], "graph.call")

@@ -10,7 +10,14 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import STRING, SYMBOL
-from tilewright.dialects.functions import begin_function, callee_name, end_function, fresh_name, function_name
+from tilewright.dialects.functions import (
+    begin_function,
+    callee_name,
+    end_function,
+    fresh_name,
+    function_name,
+    make_private,
+)
 from tilewright.dialects.graph import constants, ops, structure
 from tilewright.dialects.graph.scopes import bound_by, used_symbols
 from tilewright.dialects.module import Module, functions
@@ -44,10 +51,8 @@ def _copy_recursive_main(module: Module) -> None:
     if "main" not in defined or all(callee_name(call) != "main" for call in nested(root, "graph.call")):
         return
     name, copy = fresh_name("main.again", defined), defined["main"].clone(ir.InsertionPoint(module.mlir.body))
-    copy.attributes["sym_name"], copy.attributes["sym_visibility"] = (
-        STRING.encode(name),
-        STRING.encode("private"),
-    )
+    copy.attributes["sym_name"] = STRING.encode(name)
+    make_private(copy)
     for call in nested(root, "graph.call"):
         if callee_name(call) == "main":
             call.attributes["callee"] = SYMBOL.encode(name)

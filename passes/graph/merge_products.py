@@ -8,7 +8,6 @@ from tilewright import symbolic as sym
 from tilewright.backend.evaluate import depends_on_sizes
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.contraction import matmul
-from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.graph.elementwise import add
 from tilewright.dialects.graph.movement import broadcast_to, reshape, strided_slice
 from tilewright.dialects.module import Module, functions
@@ -70,12 +69,8 @@ def _gains(layers: list[_Layer], target: Target) -> bool:
     if target.gpu is None and not sym.prove_nonnegative(_MOST_ROWS - rows):
         return False
     # An elementwise op that ran in a product's kernel may now need one of its own.
-    epilogues = sum(any(map(_is_elementwise, users(layer.result))) for layer in layers)
+    epilogues = sum(any(map(ops.is_elementwise, users(layer.result))) for layer in layers)
     return len(layers) > 1 + epilogues
-
-
-def _is_elementwise(op: ir.Operation) -> bool:
-    return (declared := ops.declaration(op)) is not None and declared.kind is Kind.ELEMENTWISE
 
 
 def _merge(layers: list[_Layer]) -> None:

@@ -29,9 +29,7 @@ class QueryTiles:
         return x if len(shape) == self.rank else reshape(x, shape=(1,) * (self.rank - len(shape)) + shape)
 
     def of(self, x: ir.Value) -> ir.Value:
-        return pack(
-            transpose(x, axes=(*range(self.rank - 2), self.rank - 1, self.rank - 2)), width=self.width
-        )
+        return pack(ops.swapped(x), width=self.width)
 
     def of_mask(self, x: ir.Value) -> ir.Value:
         """It need only broadcast to the scores. One that is computed is computed in tiles to begin with."""

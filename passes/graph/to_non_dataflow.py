@@ -2,8 +2,9 @@
 
 from tilewright.dialects.graph import structure
 from tilewright.dialects.module import Module
-from tilewright.dialects.walk import body, nested, operations, producer, replace
+from tilewright.dialects.walk import body, nested, operations, replace
 from tilewright.passes.graph.dce import eliminate_dead_code
+from tilewright.passes.graph.to_a_normal_form import forward_elements
 from tilewright.passes.registry import register
 
 
@@ -14,7 +15,5 @@ def to_non_dataflow(module: Module) -> None:
         for op in operations(body(block))[:-1]:
             op.move_before(block)
         replace(block, structure.yielded(block))
-    for element in nested(module.mlir.operation, "graph.get"):
-        if structure.is_tuple(producer(element.operands[0])):
-            replace(element, structure.get(element.operands[0], element.attributes["index"].value))
+    forward_elements(module)
     eliminate_dead_code(module)

@@ -24,6 +24,7 @@ from tilewright.passes.registry import register
 from tilewright.runtime.abi import ALIGNMENT
 from tilewright.symbolic import Shape
 from tilewright.targets import Target
+from tilewright.targets.tiles import power_of_two
 
 # For all of a kernel's buffers together. What doesn't fit goes on the heap.
 _STACK_BYTES = 128 << 10
@@ -44,7 +45,7 @@ def _whole_vectors(length: int) -> int:
     """The last vector of a row has a power of two of lanes. If it ran into the next row, it would need a
     masked store, and the buffer could not stay in registers."""
     whole, rest = divmod(length, 16)
-    return 16 * whole + (rest and 1 << (rest - 1).bit_length())
+    return 16 * whole + (rest and power_of_two(rest))
 
 
 def _aligned_row(length: int, alignment: ir.Attribute) -> int:

@@ -10,6 +10,7 @@ from tilewright.dialects.walk import ancestors, body, clone, nested, operations,
 from tilewright.passes.kernel.buffers import flat_type
 from tilewright.runtime.abi import ALIGNMENT
 from tilewright.symbolic import Dim
+from tilewright.targets.tiles import power_of_two
 
 _ROWS, _COLUMNS = (4, 8, 16), range(4, 65)
 _MOST_LOADS = 4
@@ -80,7 +81,7 @@ def _stage(load: ir.Operation, outer: ir.Operation, inner: ir.Operation, reader:
     assert isinstance(row, sym.Expr) and isinstance(column, sym.Expr)
     buffer, offset, columns = load.operands[0], reader(load.operands[1]), reader.trip_count(inner)
     height, most = (int(sym.interval(reader.trip_count(loop))[1]) for loop in (outer, inner))
-    width = 1 << (most - 1).bit_length()
+    width = power_of_two(most)
     with ir.InsertionPoint(outer):
         # A short tile repeats its last column.
         starts = [sym.substitute(offset, {row: 0, column: sym.minimum(k, columns - 1)}) for k in range(width)]

@@ -22,6 +22,7 @@ from tilewright.passes.kernel.widen import LoopFacts, Widener, vector_of
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim
 from tilewright.targets import Target
+from tilewright.targets.tiles import power_of_two
 
 _SUPPORTED = ("arith.", "math.", "memref.load", "memref.store", "loop.out_of_range", "scf.if", "scf.yield")
 _MAX_VECTORS = 8
@@ -77,10 +78,6 @@ def _combining_kind(combiner: str) -> vector.CombiningKind:
     return vector.CombiningKind[name if name.startswith(("MAX", "MIN")) else name[:-1]]
 
 
-def _power_of_two(least: int) -> int:
-    return 1 << max(least - 1, 0).bit_length()
-
-
 class _Strips:
     """Emits the loop's iterations, some lanes at a time."""
 
@@ -103,7 +100,7 @@ class _Strips:
         if isinstance(count, int):
             self._exactly(first, count)
             return
-        width = _power_of_two(width)
+        width = power_of_two(width)
         # With no lane active, a load that all lanes share could be out of bounds.
         guard = scf.IfOp(arith.cmpi(arith.CmpIPredicate.sgt, self._emit(count), index_constant(0)))
         with ir.InsertionPoint(guard.then_block):
@@ -113,10 +110,10 @@ class _Strips:
     def _exactly(self, first: Dim, count: int) -> None:
         """LLVM breaks a vector that a loop carries into scalars, unless its length is a power of two."""
         while count >= self._lanes:
-            self._once(first, width := _power_of_two(count + 1) // 2, width)
+            self._once(first, width := power_of_two(count + 1) // 2, width)
             first, count = first + width, count - width
         if count > 0:
-            self._once(first, _power_of_two(count) if self._may_be_carried else count, count)
+            self._once(first, power_of_two(count) if self._may_be_carried else count, count)
 
     def _once(self, first: Dim, width: int, active: Dim) -> None:
         lanes = vector_of(ir.IntegerType.get_signless(1), width)

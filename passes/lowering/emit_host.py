@@ -2,13 +2,12 @@
 
 from mlir import ir
 
-from tilewright import symbolic as sym
 from tilewright.dialects import pointers
 from tilewright.dialects.attributes import DIM, STRINGS
 from tilewright.dialects.diagnostics import error_at, errors_at
-from tilewright.dialects.functions import callee_name, function_name, input_names, is_graph_function
-from tilewright.dialects.graph import checks, constants, structure
-from tilewright.dialects.module import Module, functions, main_function
+from tilewright.dialects.functions import function_name, input_names
+from tilewright.dialects.graph import structure
+from tilewright.dialects.module import Module, main_function
 from tilewright.dialects.types import scalar_type
 from tilewright.dialects.value_types import as_one, data_types, returned_types, value_type
 from tilewright.dialects.walk import body, create, nested, operations
@@ -18,6 +17,13 @@ from tilewright.passes.lowering.host.function import FunctionWriter, Shared, nat
 from tilewright.passes.lowering.host.gpu import GpuFunctionWriter
 from tilewright.passes.lowering.host.values import Held, child, object_sizes, release, retain
 from tilewright.passes.lowering.plan_memory import OFFSET, is_planned
+from tilewright.passes.lowering.program import (
+    called_functions,
+    checked_by_caller,
+    fallible_kernels,
+    launched_kernels,
+    table_entries,
+)
 from tilewright.passes.registry import register
 from tilewright.runtime import abi
 from tilewright.targets import Target
@@ -49,52 +55,6 @@ def emit_host(module: Module, target: Target) -> None:
     module.mlir.operation.attributes[FAILURES] = ir.ArrayAttr.get(
         [STRINGS.encode(each) for each in shared.failures]
     )
-
-
-def called_functions(module: Module) -> list[ir.Operation]:
-    """The graph functions that main can reach. That includes main only if something calls it."""
-    defined, found, pending = functions(module), {}, [main_function(module)]
-    while pending:
-        for op in operations(body(pending.pop())):
-            for name in structure.referenced_functions(op):
-                if name in defined and name not in found and is_graph_function(defined[name]):
-                    found[name] = defined[name]
-                    pending.append(defined[name])
-    return list(found.values())
-
-
-def host_ops(module: Module, *names: str) -> list[ir.Operation]:
-    return [
-        op
-        for function in dict.fromkeys([main_function(module), *called_functions(module)])
-        for op in nested(function, *names)
-    ]
-
-
-def table_entries(module: Module) -> list[ir.Operation]:
-    return host_ops(module, *constants.NAMES, "graph.launch_extern")
-
-
-def launches(module: Module) -> list[ir.Operation]:
-    return host_ops(module, "graph.launch")
-
-
-def launched_kernels(module: Module) -> dict[str, ir.Operation]:
-    defined = functions(module)
-    return {callee_name(op): defined[callee_name(op)] for op in launches(module)}
-
-
-def fallible_kernels(module: Module) -> set[str]:
-    return {name for name, kernel in launched_kernels(module).items() if nested(kernel, "loop.out_of_range")}
-
-
-def checked_by_caller(main: ir.Operation) -> list[ir.Operation]:
-    """The requirements that the caller checks before it allocates the results."""
-    symbols, found = set(main_symbols(main)), []
-    for op in nested(main, "graph.require"):
-        requirement = checks.requirement_of(op)
-        found += [op] if sym.symbol_names(requirement.left, requirement.right) <= symbols else []
-    return found
 
 
 def _begin(name: str, signature: str, count: int, linkage: str) -> ir.Block:

@@ -4,7 +4,6 @@ from mlir import ir
 
 from tilewright.dialects.graph import ops
 from tilewright.dialects.graph.attention import SCORING
-from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.graph.movement import broadcast_to
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.types import type_of
@@ -22,7 +21,7 @@ def recompute_masks(module: Module) -> None:
         replaced: set[ir.Operation] = set()
         for scores in [op for op in operations(body(function)) if ops.declaration(op) in SCORING]:
             value, shape = scores.result, type_of(scores.result).shape
-            while len(found := users(value)) == 1 and _is_elementwise(step := found[0]):
+            while len(found := users(value)) == 1 and ops.is_elementwise(step := found[0]):
                 for position, mask in enumerate(step.operands):
                     parts = None if mask == value else _parts(mask, _MOST_OPS)
                     if parts and type_of(step.result).shape == shape:
@@ -35,11 +34,6 @@ def recompute_masks(module: Module) -> None:
                 op.erase()
 
 
-def _is_elementwise(op: ir.Operation | None) -> bool:
-    declared = ops.declaration(op)
-    return declared is not None and declared.kind is Kind.ELEMENTWISE
-
-
 def _is_square(value: ir.Value) -> bool:
     """Whether it varies along both the keys and the queries of a tile."""
     shape = type_of(value).shape
@@ -50,7 +44,7 @@ def _parts(value: ir.Value, most: int) -> list[ir.Operation] | None:
     """The few elementwise ops that make it of rows and columns, if that is how it is made."""
     if not _is_square(value):
         return []
-    if (op := producer(value)) is None or not _is_elementwise(op) or most < 1:
+    if (op := producer(value)) is None or not ops.is_elementwise(op) or most < 1:
         return None
     found = [op]
     for operand in op.operands:

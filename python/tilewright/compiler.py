@@ -16,6 +16,7 @@ from tilewright.dialects.functions import (
     fresh_name,
     input_names,
     is_graph_level,
+    make_private,
     result_names,
     set_names,
 )
@@ -73,7 +74,7 @@ def lower(module: Module, target: Target, weights: str | None) -> Module:
     _prepare_main(module)
     for name, function in functions(module).items():
         if name != "main":  # So that it goes, unless main needs it.
-            function.attributes["sym_visibility"] = ir.StringAttr.get("private")
+            make_private(function)
     run_in_place(module, optimize, target)
     run_in_place(module, pipelines.LOWER_GRAPH, target)
     return module

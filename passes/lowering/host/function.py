@@ -21,7 +21,8 @@ from tilewright.errors import Error
 from tilewright.passes.lowering.aliases import unpacked
 from tilewright.passes.lowering.host.frame import Frame, Predicate, escaped, word
 from tilewright.passes.lowering.host.values import Held, Values, child, object_sizes, retain
-from tilewright.passes.lowering.write_in_place import emit_write, is_input
+from tilewright.passes.lowering.host.writes import emit_write
+from tilewright.passes.lowering.write_in_place import is_input
 from tilewright.runtime import abi
 from tilewright.runtime.call import BAD_INDEX
 from tilewright.tensor_type import MAX_BYTES

@@ -18,7 +18,7 @@ from tilewright.dialects.walk import users
 from tilewright.passes.lowering.host.frame import Frame, word
 from tilewright.passes.lowering.host.function import TRACED, FunctionWriter, Shared
 from tilewright.passes.lowering.host.values import Held, Values
-from tilewright.passes.lowering.write_in_place import check_write
+from tilewright.passes.lowering.host.writes import check_write
 from tilewright.runtime.abi import FAILURE, IN_PYTHON
 from tilewright.runtime.call import BAD_INDEX
 from tilewright.runtime.gpu import abi

@@ -21,15 +21,10 @@ from tilewright.dialects.walk import defining_op
 from tilewright.errors import Error
 from tilewright.passes import pipelines
 from tilewright.passes.lowering.aliases import main_symbols
-from tilewright.passes.lowering.emit_host import (
-    FAILURES,
-    checked_by_caller,
-    launched_kernels,
-    launches,
-    table_entries,
-)
+from tilewright.passes.lowering.emit_host import FAILURES
 from tilewright.passes.lowering.host.function import has_work
 from tilewright.passes.lowering.plan_memory import ARENA
+from tilewright.passes.lowering.program import checked_by_caller, launched_kernels, launches, table_entries
 from tilewright.passes.manager import run_in_place
 from tilewright.runtime import abi
 from tilewright.runtime.executable import Executable

@@ -17,7 +17,7 @@ from tilewright.dialects.value_types import returned_types, signature_of
 from tilewright.dialects.walk import producer
 from tilewright.launch_plan import LaunchPlan
 from tilewright.passes.lowering.aliases import viewed
-from tilewright.passes.lowering.emit_host import (
+from tilewright.passes.lowering.program import (
     called_functions,
     fallible_kernels,
     host_ops,

@@ -19,8 +19,8 @@ from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import defining_op
 from tilewright.errors import Error
-from tilewright.passes.lowering.emit_host import host_ops, launched_kernels
 from tilewright.passes.lowering.host.function import MARK, TRACED
+from tilewright.passes.lowering.program import host_ops, launched_kernels
 from tilewright.runtime.gpu.timing import watching
 from tilewright.runtime.signature import Array
 from tilewright.targets import Target

@@ -20,6 +20,7 @@ from tilewright.cli.terminal import say
 from tilewright.cli.timing import time_calls
 from tilewright.durations import format_seconds
 from tilewright.errors import Error
+from tilewright.printable import counted
 from tilewright.runtime.archive import read_saved
 from tilewright.runtime.container import is_container
 from tilewright.runtime.executable import Executable
@@ -205,8 +206,4 @@ def _by_name(pairs: Sequence[tuple[str, _Value]], flag: str) -> dict[str, _Value
 
 
 def _describe_median(times: Sequence[float]) -> str:
-    return f"{format_seconds(statistics.median(times))}, the median of {_count(len(times), 'call')}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{format_seconds(statistics.median(times))}, the median of {counted(len(times), 'call')}"

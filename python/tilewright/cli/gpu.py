@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from tilewright.errors import Error
+from tilewright.printable import counted
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.gpu.device import DEFAULT_STREAM
 from tilewright.runtime.gpu.executable import GpuExecutable
@@ -17,7 +18,7 @@ _COPIED_BYTES, _COPIES = 256 << 20, 5
 def describe_workers(executable: Executable, will_run: bool = True) -> str:
     if isinstance(executable, GpuExecutable):
         return f" on the {executable.device().name}" if will_run else ""
-    return f" with {executable.threads} thread{'s' * (executable.threads != 1)}"
+    return f" with {counted(executable.threads, 'thread')}"
 
 
 def call_to_time(executable: Executable, inputs: Mapping[str, Array]) -> Callable[[], object]:

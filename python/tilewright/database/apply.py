@@ -9,11 +9,12 @@ from mlir import ir
 from tilewright.backend.kernels import text_as
 from tilewright.backend.tracing import count_before_scheduling
 from tilewright.database.records import RecordStore, describe_machine, make_key, ruling
+from tilewright.dialects.functions import make_private
 from tilewright.dialects.loop.analysis import kernel_symbols
 from tilewright.dialects.loop.ops import has_blocks
 from tilewright.dialects.module import Module, functions, main_function
 from tilewright.errors import Error
-from tilewright.passes.lowering.emit_host import launched_kernels
+from tilewright.passes.lowering.program import launched_kernels
 from tilewright.runtime.lookups import Lookups
 from tilewright.schedule import Schedule, Trace
 from tilewright.targets import Target
@@ -65,5 +66,5 @@ def apply_database(module: Module, database: RecordStore, target: Target, thread
 def _replace(kernel: ir.Operation, alone: Module) -> None:
     new = main_function(alone).clone(ir.InsertionPoint(kernel))
     new.attributes["sym_name"] = kernel.attributes["sym_name"]
-    new.attributes["sym_visibility"] = ir.StringAttr.get("private")
+    make_private(new)
     kernel.erase()

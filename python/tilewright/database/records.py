@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from tilewright.errors import Error
+from tilewright.printable import counted
 from tilewright.targets import Target
 from tilewright.targets.target import architecture
 
@@ -114,8 +115,7 @@ def key_threads(target: Target, threads: int) -> int:
 
 
 def describe_machine(target: Target, threads: int) -> str:
-    counted = f" and {threads} thread{'s' * (threads != 1)}"
-    return target_key(target) + counted * (target.gpu is None)
+    return target_key(target) + f" and {counted(threads, 'thread')}" * (target.gpu is None)
 
 
 def to_json(record: Record) -> dict[str, Any]:

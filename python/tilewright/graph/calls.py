@@ -6,7 +6,7 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.context import mlir_context
-from tilewright.dialects.functions import fresh_name
+from tilewright.dialects.functions import fresh_name, make_private
 from tilewright.dialects.graph import structure
 from tilewright.dialects.loop.analysis import kernel_symbols
 from tilewright.dialects.loop.ops import has_blocks, is_lowered
@@ -54,7 +54,7 @@ def _add_kernel(bb: Builder, function: ir.Operation) -> str:
         name = fresh_name("kernel", {*functions(bb._module), *bb._functions})
         copy = function.clone(ir.InsertionPoint(bb._module.mlir.body))
         copy.attributes["sym_name"] = ir.StringAttr.get(name)
-        copy.attributes["sym_visibility"] = ir.StringAttr.get("private")
+        make_private(copy)
         bb._kernels[text] = name
     return bb._kernels[text]
 

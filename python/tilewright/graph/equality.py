@@ -10,7 +10,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.attributes import DIM, DIMS
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import describe
-from tilewright.dialects.functions import function_name, is_graph_function
+from tilewright.dialects.functions import function_name, is_graph_function, is_private
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.graph.reflection import attribute_kinds
 from tilewright.dialects.module import Module, typed_copy
@@ -206,9 +206,8 @@ class _Comparer:
 
 
 def _is_public(function: ir.Operation) -> bool:
-    is_private = str(function.attributes.get("sym_visibility")) == '"private"'
     # One with no body is known by its name alone.
-    return not is_private or not len(function.regions[0].blocks)
+    return not is_private(function) or not len(function.regions[0].blocks)
 
 
 def _show(op: ir.Operation) -> str:

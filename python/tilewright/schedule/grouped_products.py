@@ -7,7 +7,7 @@ from tilewright.schedule.arrange import axis_of
 from tilewright.schedule.instruction import LoopRV
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
-from tilewright.schedule.tiling import reduces_in_lanes
+from tilewright.schedule.tiling import panel_width, reduces_in_lanes
 from tilewright.targets import Target
 from tilewright.targets.tiles import lanes, tile_rows
 from tilewright.tensor_type import itemsize
@@ -23,7 +23,7 @@ def schedule_grouped_product(
     """A group's tile of sums stays in registers, and is added to the total once it is complete."""
     total = _inner_sum(model, root) if root.type.rank == 2 and len(root.axes) == 2 else None
     group = _inner_sum(model, total) if total is not None and len(total.axes) == 3 else None
-    if total is None or group is None or (columns := _panel_width(group, target)) is None:
+    if total is None or group is None or (columns := _width_of_group(group, target)) is None:
         return []
     dtype = group.type.dtype
     rows = tile_rows(target, dtype, columns)
@@ -95,14 +95,12 @@ def _inner_sum(model: Model, outer: Block) -> Block | None:
     return None
 
 
-def _panel_width(group: Block, target: Target) -> int | None:
+def _width_of_group(group: Block, target: Target) -> int | None:
     """If the group is a static run of words, of a few codes each, in panels."""
     codes = sym.product(group.extents[4:])
     if not all(isinstance(n, int) for n in group.extents[1:]) or codes not in range(2, _MAX_UNROLLED + 1):
         return None
     for read in group.reads:
-        width = read.type.shape[-1] if read.type.rank else 0
-        fits = isinstance(width, int) and 0 < width <= 8 * lanes(target, group.type.dtype)
-        if fits and isinstance(width, int) and read.indices[-1] == sym.mod(group.axes[2], width):
+        if (width := panel_width(group, read, 2)) and width <= 8 * lanes(target, group.type.dtype):
             return width
     return None

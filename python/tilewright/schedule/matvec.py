@@ -19,7 +19,7 @@ from tilewright.schedule.arrange import axis_of, tile_members
 from tilewright.schedule.instruction import BlockRV, LoopRV
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
-from tilewright.schedule.tiling import estimate, last_axis, stride
+from tilewright.schedule.tiling import estimate, last_axis, panel_width, stride
 from tilewright.targets import Target
 from tilewright.targets.tiles import lanes, tile_rows
 from tilewright.tensor_type import itemsize
@@ -105,7 +105,7 @@ def _choose_form(product: _Product, target: Target) -> Callable[[_Steps], None] 
         target, dtype, estimate(width)
     )
     if not is_plain:
-        is_packed = fits and matrix.indices[-1] == sym.mod(sums.axes[product.long], width)
+        is_packed = fits and panel_width(sums, matrix, product.long) is not None
         return _Steps.panels if is_packed and is_all else None
     # Where the other rows are symbolic, as in attention, the few are all that is sure to be there.
     if is_all or (product.few is not None and not isinstance(uses, int)):

@@ -45,6 +45,14 @@ def stride(block: Block, read: Read, axis: int) -> Dim | None:
     return None if split is None else split[0]
 
 
+def panel_width(block: Block, read: Read, axis: int) -> int | None:
+    """If the read is of panels, along whose last axis this one of the block's wraps around."""
+    width = read.type.shape[-1] if read.type.rank else 0
+    if isinstance(width, int) and width and read.indices[-1] == sym.mod(block.axes[axis], width):
+        return width
+    return None
+
+
 def reduces_in_lanes(block: Block) -> bool:
     return block.combiner is not None and block.type.dtype != "bool"
 
@@ -97,9 +105,8 @@ def tile_rows_apart(block: Block, shared: list[int], vector_across: bool, target
 def _packed_width(block: Block, panels: list[Read], axis: int, target: Target) -> int | None:
     """If the panel is packed, a tile has to match it."""
     for read in panels:
-        width = read.type.shape[-1]
-        is_packed = read.indices[-1] == sym.mod(block.axes[axis], width) and width != block.extents[axis]
-        if is_packed and isinstance(width, int) and width <= 8 * lanes(target, block.type.dtype):
+        width = panel_width(block, read, axis)
+        if width and width != block.extents[axis] and width <= 8 * lanes(target, block.type.dtype):
             return width
     return None
 

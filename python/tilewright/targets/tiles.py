@@ -1,5 +1,7 @@
 """Register tile sizes, from a target's vector unit. Weight packing and the schedules must agree on them."""
 
+import math
+
 from tilewright.symbolic import Dim
 from tilewright.targets.target import Target
 from tilewright.tensor_type import accumulator, itemsize
@@ -8,6 +10,10 @@ from tilewright.tensor_type import accumulator, itemsize
 _MAX_ROWS = 8
 # So many independent sums hide the latency of a multiply-add. With one row, the columns must provide them.
 SUMS_IN_FLIGHT = 8
+
+
+def power_of_two(least: float) -> int:
+    return 1 << max(math.ceil(least) - 1, 0).bit_length()
 
 
 def lanes(target: Target, dtype: str) -> int:

@@ -15,7 +15,7 @@ from tilewright.dialects.context import mlir_context
 from tilewright.dialects.module import Module, main_function
 from tilewright.dialects.value_types import signature_of
 from tilewright.passes.lowering.aliases import main_symbols
-from tilewright.passes.lowering.emit_host import called_functions, host_ops
+from tilewright.passes.lowering.program import called_functions, host_ops
 from tilewright.runtime.cpus import available_cpus
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.signature import Array

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tilewright.dialects.context import mlir_context
 from tilewright.errors import ScheduleError
-from tilewright.printable import printable
+from tilewright.printable import counted, printable
 from tilewright.schedule import Schedule, Trace
 from tilewright.schedule.defaults import apply_default_rules
 from tilewright.targets import Target
@@ -35,7 +35,7 @@ _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 520, 170, 50, 12, 36
 
 def report_html(result: TuneResult, target: Target) -> str:
     tasks = by_share(result)
-    threads = f", with {result.threads} thread{'s' * (result.threads != 1)}" * (target.gpu is None)
+    threads = f", with {counted(result.threads, 'thread')}" * (target.gpu is None)
     parts = [_HEAD, f"<p>For {_text(result.target)}{threads}.</p>"]
     parts += [f"<p>{_text(line)}</p>" for line in summary(result)]
     parts += [_curve(_overall(result), "seconds")]

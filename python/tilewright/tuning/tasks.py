@@ -29,7 +29,7 @@ from tilewright.dialects.value_types import signature_of
 from tilewright.dialects.walk import producer
 from tilewright.errors import Error
 from tilewright.passes.lowering.aliases import viewed
-from tilewright.passes.lowering.emit_host import launches
+from tilewright.passes.lowering.program import launches
 from tilewright.runtime.thread_pool import checked_threads
 from tilewright.targets import Target, parse_target
 from tilewright.tensor_type import TensorType

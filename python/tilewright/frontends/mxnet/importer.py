@@ -8,7 +8,7 @@ from typing import Any
 from mlir import ir
 
 from tilewright.dialects.context import mlir_context
-from tilewright.dialects.diagnostics import errors_at, node_location
+from tilewright.dialects.diagnostics import errors_at, file_location, node_location
 from tilewright.dialects.functions import begin_function, end_function, fresh_name, set_names
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.module import Module
@@ -49,7 +49,7 @@ def from_mxnet(
     """
     custom, checkpoint, module = checked_converters(converters), load(symbol, params), Module()
     nodes = checkpoint.symbol.nodes
-    with mlir_context(), _file_location(checkpoint.name) as place, errors_at(place):
+    with mlir_context(), file_location(checkpoint.name) as place, errors_at(place):
         heads = _heads(checkpoint.symbol, output_names(outputs))
         needed = _needed(nodes, [position for position, _ in heads.values()])
         known = {VARIABLE, *CONVERTERS, *custom}
@@ -68,10 +68,6 @@ def from_mxnet(
         end_function(function, results)
         set_names(function, list(types), list(heads))
     return module
-
-
-def _file_location(source: str) -> ir.Location:
-    return ir.Location.file(source, 0, 0) if source else ir.Location.unknown()
 
 
 def _heads(symbol: Symbol, wanted: Sequence[str] | None) -> dict[str, Entry]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from tilewright.dialects.context import mlir_context
-from tilewright.dialects.diagnostics import errors_at
+from tilewright.dialects.diagnostics import errors_at, file_location
 from tilewright.dialects.functions import begin_function, end_function, fresh_name, set_names
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.module import Module
@@ -61,14 +61,14 @@ def run_time_inputs(source: Source) -> list[str]:
 
 def check_ops(source: Source, options: Options) -> None:
     """What can be refused whatever the inputs are."""
-    with mlir_context(), _file_location(source), errors_at(ir.Location.current):
+    with mlir_context(), file_location(source.name), errors_at(ir.Location.current):
         survey.refuse_unsupported(source.proto, options.converters)
 
 
 def import_model(source: Source, options: Options) -> Module:
     graph, module = source.proto.graph, Module()
     check_ops(source, options)
-    with mlir_context(), _file_location(source), errors_at(ir.Location.current):
+    with mlir_context(), file_location(source.name), errors_at(ir.Location.current):
         opsets = survey.opsets_of(source.proto)
         expect(len(graph.output) > 0, "the model has no outputs")
         names = set(run_time_inputs(source))
@@ -97,7 +97,3 @@ def import_model(source: Source, options: Options) -> Module:
         end_function(function, list(results.values()))
         set_names(function, list(inputs), list(results))
     return module
-
-
-def _file_location(source: Source) -> ir.Location:
-    return ir.Location.file(source.name, 0, 0) if source.name else ir.Location.unknown()

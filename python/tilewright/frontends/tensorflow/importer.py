@@ -6,7 +6,7 @@ from typing import Any
 from mlir import ir
 
 from tilewright.dialects.context import mlir_context
-from tilewright.dialects.diagnostics import errors_at
+from tilewright.dialects.diagnostics import errors_at, file_location
 from tilewright.dialects.functions import begin_function, end_function, fresh_name, set_names
 from tilewright.dialects.module import Module
 from tilewright.dialects.walk import body
@@ -31,7 +31,7 @@ def import_source(
     survey = Survey(graph, source.outputs.values(), fed, {*CONVERTERS, *converters})
     functions = {each.signature.name: each for each in graph.library.function}
     model = Model(module, source.name, functions, survey, use_dense, converters)
-    with mlir_context(), _file_location(source.name) as place, errors_at(place):
+    with mlir_context(), file_location(source.name) as place, errors_at(place):
         survey.refuse_changes()
         types = input_types(source.inputs, dims)
         with ir.InsertionPoint(module.mlir.body):
@@ -44,10 +44,6 @@ def import_source(
         end_function(function, results)
         set_names(function, list(types), list(source.outputs))
     return module
-
-
-def _file_location(source: str) -> ir.Location:
-    return ir.Location.file(source, 0, 0) if source else ir.Location.unknown()
 
 
 def _captures(source: Source, module: Module) -> dict[str, Flow]:

@@ -10,7 +10,7 @@ from mlir import ir
 from torch import fx
 
 from tilewright.dialects.context import mlir_context
-from tilewright.dialects.diagnostics import errors_at
+from tilewright.dialects.diagnostics import errors_at, file_location
 from tilewright.dialects.functions import begin_function, end_function, set_names
 from tilewright.dialects.graph import in_place
 from tilewright.dialects.graph.declare import expect
@@ -60,7 +60,7 @@ def import_graph(
     graph: fx.GraphModule, interface: Interface, converters: Mapping[str, Converter], source: str = ""
 ) -> Module:
     module, symbols = Module(), Symbols()
-    with mlir_context(), _file_location(source) as place, errors_at(place):
+    with mlir_context(), file_location(source) as place, errors_at(place):
         survey.refuse_unsupported(graph, converters)
         examples = {name: example_of(node) for name, node in interface.inputs.items()}
         types = {
@@ -85,7 +85,7 @@ def import_graph(
             }
             for assumption in interface.assumptions:
                 if symbols.knows(assumption):  # The graph itself checks the sizes that data decides.
-                    with _file_location(source or "the path that PyTorch traced") as path, errors_at(path):
+                    with file_location(source or "the path that PyTorch traced") as path, errors_at(path):
                         guards.require(assumption, symbols)
             scope = Scope(
                 graph, Destination(module, source, converters, next_seed, interface.weight_names), symbols
@@ -99,10 +99,6 @@ def import_graph(
         end_function(function, results)
         set_names(function, list(types), list(interface.outputs))
     return module
-
-
-def _file_location(source: str) -> ir.Location:
-    return ir.Location.file(source, 0, 0) if source else ir.Location.unknown()
 
 
 def _argument(value: Value, example: Any, order: Sequence[int], symbols: Symbols) -> Any:

@@ -8,8 +8,9 @@ import numpy as np
 from mlir import ir
 
 from tilewright import symbolic as sym
-from tilewright.dialects.graph import constants, elementwise, movement
+from tilewright.dialects.graph import constants, movement
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.ops import converted
 from tilewright.dialects.types import type_of
 from tilewright.errors import Error
 from tilewright.symbolic import Dim, Shape, format_shape
@@ -58,10 +59,6 @@ def tensors(name: str, *operands: Operand) -> list[ir.Value]:
     dtypes = list(dict.fromkeys(type_of(x).dtype for x in given if isinstance(x, ir.Value)))
     expect(len(dtypes) <= 1, f"{name} can't combine {' with '.join(dtypes)}; convert one with astype")
     return [tensor(x, dtypes[0] if dtypes else _default_dtype(given)) for x in given]
-
-
-def converted(x: ir.Value, dtype: str) -> ir.Value:
-    return x if type_of(x).dtype == dtype else elementwise.cast(x, dtype=dtype)
 
 
 def shape_of(x: Operand) -> Shape:

@@ -6,9 +6,10 @@ from mlir import ir
 
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import GraphOp, expect
+from tilewright.dialects.graph.ops import converted
 from tilewright.dialects.types import type_of
 from tilewright.graph.expr import Expr, operator
-from tilewright.graph.ops.arguments import DType, Operand, as_dtype, converted, tensor, tensors
+from tilewright.graph.ops.arguments import DType, Operand, as_dtype, tensor, tensors
 from tilewright.tensor_type import FLOATS
 
 

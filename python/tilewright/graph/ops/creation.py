@@ -8,9 +8,10 @@ from mlir import ir
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, movement
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.ops import converted
 from tilewright.errors import Error
 from tilewright.graph.expr import as_dims, operator
-from tilewright.graph.ops.arguments import DType, Operand, as_dtype, as_integer, converted, tensor
+from tilewright.graph.ops.arguments import DType, Operand, as_dtype, as_integer, tensor
 from tilewright.symbolic import Dim
 
 

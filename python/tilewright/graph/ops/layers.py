@@ -4,12 +4,12 @@ from mlir import ir
 
 from tilewright.dialects.graph import elementwise, modes, movement, reduction
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.ops import converted
 from tilewright.dialects.types import type_of
 from tilewright.graph.expr import operator
 from tilewright.graph.ops.arguments import (
     Operand,
     as_axis,
-    converted,
     describe,
     reshaped,
     shape_of,

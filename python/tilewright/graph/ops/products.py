@@ -2,26 +2,21 @@
 
 from mlir import ir
 
-from tilewright.dialects.graph import contraction, movement
+from tilewright.dialects.graph import contraction
 from tilewright.dialects.graph.declare import GraphOp, expect
 from tilewright.dialects.graph.dense import dense as dense_op
+from tilewright.dialects.graph.ops import converted, swapped
 from tilewright.dialects.types import type_of
 from tilewright.graph.expr import operator
 from tilewright.graph.ops.arguments import (
     DType,
     as_dtype,
-    converted,
     reshaped,
     shape_of,
     tensors,
     without_axes,
 )
 from tilewright.tensor_type import FLOATS, HALVES, itemsize
-
-
-def _swapped(x: ir.Value) -> ir.Value:
-    rank = len(shape_of(x))
-    return movement.transpose(x, axes=[*range(rank - 2), rank - 1, rank - 2])
 
 
 def _working_dtype(given: str, wanted: str) -> str:
@@ -42,9 +37,9 @@ def _product(
     expect(len(left) > 0 and len(right) > 0, f"{op.name} can't take a scalar; use multiply")
     wanted = given if out_dtype is None else as_dtype(out_dtype)
     a, b = (converted(x, _working_dtype(given, wanted)) for x in (a, b))
-    a = reshaped(a, (1, *left)) if len(left) == 1 else _swapped(a) if transpose_a else a
+    a = reshaped(a, (1, *left)) if len(left) == 1 else swapped(a) if transpose_a else a
     one_column = (1, *right) if op is dense_op else (*right, 1)
-    b = reshaped(b, one_column) if len(right) == 1 else _swapped(b) if transpose_b else b
+    b = reshaped(b, one_column) if len(right) == 1 else swapped(b) if transpose_b else b
     result = converted(op(a, b), wanted)
     rank = len(shape_of(result))
     return without_axes(

@@ -4,13 +4,13 @@ from mlir import ir
 
 from tilewright.dialects.graph import reduction
 from tilewright.dialects.graph.declare import GraphOp
+from tilewright.dialects.graph.ops import converted
 from tilewright.dialects.types import type_of
 from tilewright.graph.expr import operator
 from tilewright.graph.ops.arguments import (
     Axes,
     along_axis,
     as_axes,
-    converted,
     reshaped,
     shape_of,
     tensor,

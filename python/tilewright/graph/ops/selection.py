@@ -8,12 +8,12 @@ from mlir import ir
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, indexing, movement, ops, sorting, structure
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.ops import converted
 from tilewright.dialects.types import type_of
 from tilewright.graph.expr import operator
 from tilewright.graph.ops.arguments import (
     Operand,
     along_axis,
-    converted,
     describe,
     flattened,
     reshaped,

@@ -13,9 +13,10 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, movement
 from tilewright.dialects.graph import window as windowed
 from tilewright.dialects.graph.declare import GraphOp, expect
+from tilewright.dialects.graph.ops import converted
 from tilewright.dialects.types import type_of
 from tilewright.graph.expr import as_dims, operator
-from tilewright.graph.ops.arguments import as_integer, converted, describe, shape_of, tensor, tensors
+from tilewright.graph.ops.arguments import as_integer, describe, shape_of, tensor, tensors
 from tilewright.symbolic import Dim
 from tilewright.tensor_type import FLOATS, accumulator
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilewright import symbolic as sym
+from tilewright.printable import printable
 from tilewright.runtime.library.emitter import WORD, Emitter, Sizes, Word
-from tilewright.runtime.library.failing import Exits, Part, Text, printable
+from tilewright.runtime.library.failing import Exits, Part, Text
 from tilewright.runtime.library.interface import BYTES, DATA, DTYPE, DTYPES, RANK, SHAPE
 from tilewright.runtime.signature import Signature
 from tilewright.symbolic import format_shape

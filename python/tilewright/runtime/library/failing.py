@@ -4,6 +4,7 @@ import string
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tilewright.printable import printable
 from tilewright.runtime import abi
 from tilewright.runtime.call import BAD_INDEX, KERNEL_INDEX, NO_MEMORY
 from tilewright.runtime.library import context
@@ -59,11 +60,6 @@ class Exits:
             for literal, field, _, _ in string.Formatter().parse(spelled):
                 parts += [literal] if field is None else [literal, details[int(field)]]
             self.fail_if(emit.compare(code, "==", number), Status.RUN_FAILED, *parts)
-
-
-def printable(text: str) -> str:
-    """Names come from models, and a terminal would obey the control characters in them."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def _layout(part: Part) -> str:

@@ -17,7 +17,6 @@ from tilewright.schedule.gpu.spread import (
     among_threads,
     in_vectors,
     over_grid,
-    power_of_two,
     typical,
     vector_width,
     vectorize_all,
@@ -26,6 +25,7 @@ from tilewright.schedule.instruction import LoopRV
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
 from tilewright.targets.gpu import WARP, Gpu
+from tilewright.targets.tiles import power_of_two
 
 _THREADS, _MOST_LANES = 128, 512
 _SHORT_ROW = 16

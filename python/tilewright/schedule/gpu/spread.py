@@ -28,10 +28,6 @@ def typical(*sizes: Dim) -> int:
     return known * max(guess, _LEAST_SYMBOLIC)
 
 
-def power_of_two(least: float) -> int:
-    return 1 << max(math.ceil(least) - 1, 0).bit_length()
-
-
 def vector_width(extent: Dim, *blocks: Block) -> int:
     """The most lanes that divide the extent, and that one access to the blocks' narrowest tensor holds."""
     types = [each for block in blocks for each in (block.type, *(read.type for read in block.reads))]

@@ -6,7 +6,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.loop.analysis import Block, Read
 from tilewright.dialects.loop.ops import PREFETCH
 from tilewright.schedule import BlockRV, ExprRV, LoopRV, Schedule
-from tilewright.schedule.tiling import last_axis, reduces_along_rows, stride
+from tilewright.schedule.tiling import last_axis, panel_width, reduces_along_rows, stride
 from tilewright.targets.tiles import lanes
 from tilewright.tuning.context import TuneContext
 from tilewright.tuning.space.estimates import model_of, own_loops
@@ -120,12 +120,11 @@ class _Tiler:
     def _register_sizes(self, axis: int) -> list[int]:
         if axis != self._product.column:
             return up_to(_ROWS, self._extents[axis])
-        panel, widths = self._product.panel, [self._lanes * count for count in _VECTORS]
-        width = panel.type.shape[-1]
-        if isinstance(width, int) and panel.indices[-1] == sym.mod(self._block.axes[axis], width):
-            is_packed = width != self._block.extents[axis]
+        widths = [self._lanes * count for count in _VECTORS]
+        width = panel_width(self._block, self._product.panel, axis)
+        if width and width != self._block.extents[axis]:
             # A tile that straddled two packed panels would have to gather.
-            widths = [n for n in widths if width % n == 0] or [width] if is_packed else widths
+            widths = [n for n in widths if width % n == 0] or [width]
         return up_to(widths, self._extents[axis])
 
     def _order_sums(self, sums: BlockRV, registers: dict[int, ExprRV]) -> None:

@@ -21,6 +21,7 @@ from tilewright.dialects.value_types import respelled
 from tilewright.dialects.walk import nested, operations
 from tilewright.dialects.weights import Array
 from tilewright.errors import Error
+from tilewright.limits import check_nodes
 
 FORMAT_VERSION = 1
 _VERSION = "tw.version"
@@ -89,7 +90,8 @@ def parse(text: str, name: str = "<text>") -> Module:
     """Read and verify textual IR. Errors call it by `name`."""
     if not isinstance(text, str):
         raise Error(f"parse takes the IR as a str, not {type(text).__name__}")
-    text, data = weights.split_section(text.removeprefix("\ufeff"))
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text, data = weights.split_section(text)
     screen(text, name)
     with mlir_context():
         with mlir_errors():
@@ -145,13 +147,15 @@ def _check_version(module: ir.Operation) -> None:
 
 def verify(module: Module) -> None:
     """Check what MLIR's verifier can't: shape rules, attribute contents and the structure of blocks."""
+    ops = nested(module.mlir.operation)
+    check_nodes(sum(op.name.startswith("graph.") for op in ops))
     with mlir_errors():
         module.mlir.operation.verify()
     if has_open_types(module.mlir.operation):
         verify(typed_copy(module))
         return
     verify_structure = StructureVerifier(module.mlir.operation)
-    for op in nested(module.mlir.operation):
+    for op in ops:
         with errors_at(op.location):
             if op.name.startswith("graph."):
                 verify_graph_op(op, verify_structure)

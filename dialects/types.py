@@ -10,9 +10,9 @@ from mlir import ir
 
 from tilewright.dialects.attributes import DIMS
 from tilewright.errors import Error
+from tilewright.limits import check_rank
 from tilewright.tensor_type import NARROW, NARROW_FLOATS, STORED, TensorType
 
-_MAX_RANK = 64  # As in numpy, which holds the inputs and results.
 _SPELLINGS = {
     dtype: dtype.replace("float", "f").replace("uint", "ui").replace("int", "i").replace("bool", "i1")
     for dtype in STORED
@@ -62,8 +62,7 @@ def _mlir_shape(tensor: TensorType) -> list[int]:
 def from_mlir(mlir_type: ir.Type) -> TensorType:
     if not isinstance(mlir_type, ir.RankedTensorType):
         raise Error(f"expected a ranked tensor, not {mlir_type}")
-    if mlir_type.rank > _MAX_RANK:
-        raise Error(f"a tensor can have at most {_MAX_RANK} axes, not {mlir_type.rank}")
+    check_rank(mlir_type.rank)
     dynamic = [axis for axis in range(mlir_type.rank) if mlir_type.is_dynamic_dim(axis)]
     sizes = () if mlir_type.encoding is None else DIMS.decode(mlir_type.encoding)
     if len(sizes) != len(dynamic):

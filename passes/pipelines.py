@@ -25,7 +25,7 @@ OPTIMIZE = (
 )
 
 # Graph ops to calls of loop functions, with their memory planned.
-LOWER_GRAPH = ("recompute-masks", "fuse", "legalize", "explicit-memory", "plan-memory")
+LOWER_GRAPH = ("recompute-masks", "limit-sizes", "fuse", "legalize", "explicit-memory", "plan-memory")
 
 # What is left of upstream's dialects to the llvm dialect.
 TO_LLVM = (

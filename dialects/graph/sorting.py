@@ -10,8 +10,9 @@ from tilewright.dialects.graph.updates import for_each, scatter_along_axis
 from tilewright.dialects.loop.explicit import Destination, Explicit, serial, when
 from tilewright.dialects.loop.scalar import Scalar, apply, as_index, select
 from tilewright.dialects.loop.tensors import Index, Tensor, compute
+from tilewright.limits import MAX_BYTES
 from tilewright.symbolic import Dim, Shape
-from tilewright.tensor_type import MAX_BYTES, TensorType
+from tilewright.tensor_type import TensorType
 
 
 def _precedes(a: Scalar, b: Scalar) -> Scalar:

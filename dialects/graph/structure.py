@@ -66,6 +66,8 @@ ARRIVALS = (*CALLS, "graph.if", "graph.while", "graph.fields", "graph.match_shap
 # These have no effect, check nothing and bind no symbol.
 PURE = (TUPLE, "graph.get", "graph.shape", "graph.lambda", "graph.closure", "graph.construct", "graph.is")
 IMPURE = "impure"
+# What the limit on nesting calls the ops with regions.
+NESTED = "branches, loops and closures"
 
 
 def build(kind: str, result: ValueType | None, /, *operands: ir.Value, **attributes: Any) -> Any:
@@ -132,6 +134,11 @@ def fresh_symbol() -> sym.Expr:
     count = INT.decode(attributes[_FRESH_SIZES]) if _FRESH_SIZES in attributes else 0
     attributes[_FRESH_SIZES] = INT.encode(count + 1)
     return sym.symbol(f"_s{count}")
+
+
+def is_unnamed(size: sym.Dim) -> bool:
+    """Whether it has a symbol that only the compiler has named."""
+    return any(name.startswith("_") for name in sym.symbol_names(size))
 
 
 def read_size(count: ir.Value) -> sym.Expr:

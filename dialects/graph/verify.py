@@ -10,6 +10,7 @@ from tilewright.dialects.loop.ops import is_lowered
 from tilewright.dialects.types import type_of
 from tilewright.dialects.value_types import value_type
 from tilewright.dialects.walk import ancestors
+from tilewright.limits import check_nesting
 
 
 def verify_graph_op(op: ir.Operation, verify_structure: StructureVerifier) -> None:
@@ -20,6 +21,8 @@ def verify_graph_op(op: ir.Operation, verify_structure: StructureVerifier) -> No
         expect(function.name == "func.func", f"{op.name} must stand directly in a function")
         expect(len(function.regions[0].blocks) == 1, f"{op.name} must stand in a function of one block")
         expect(not is_lowered(function), f"{op.name} can't stand in a lowered kernel")
+    if len(op.regions):
+        check_nesting(sum(each.name.startswith("graph.") for each in (op, *ancestors(op))), structure.NESTED)
     if op.name in structure.NAMES:
         verify_structure(op)
         for result in op.results:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 from mlir import ir
@@ -19,6 +20,7 @@ from tilewright.errors import Error
 from tilewright.passes.graph.inline import inline_func_calls
 from tilewright.passes.graph.specialize import LOWERED, conform, requirements, specialize, substituted
 from tilewright.passes.registry import register
+from tilewright.runtime.array_files import read_array
 from tilewright.runtime.signature import as_array
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import may_be, unify
@@ -30,13 +32,15 @@ def bind_params(module: Module, option: str = "") -> None:
     before, *parts = re.split(r"(?:^|\s)([^\s=]+)=", option)
     if before.strip() or not parts:
         raise Error("bind-params takes name=value for each input: a number, a list or a .npy file")
-    bind(module, {name: _read(text.strip()) for name, text in zip(parts[::2], parts[1::2], strict=True)})
+    bind(
+        module, {name: _read(name, text.strip()) for name, text in zip(parts[::2], parts[1::2], strict=True)}
+    )
 
 
-def _read(text: str) -> object:
+def _read(name: str, text: str) -> object:
     try:
-        return np.load(text) if text.endswith(".npy") else json.loads(text)
-    except (OSError, EOFError, ValueError) as error:
+        return read_array(Path(text), name) if text.endswith((".npy", ".npz")) else json.loads(text)
+    except (Error, RecursionError, ValueError) as error:
         raise Error(f"bind-params: can't read {text!r} as a number, a list or a .npy file: {error}") from None
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from mlir import ir
 
 from tilewright import symbolic as sym
-from tilewright.dialects.diagnostics import error_at
+from tilewright.dialects.diagnostics import error_at, errors_at
 from tilewright.dialects.functions import callee_name, is_graph_function, is_private
 from tilewright.dialects.graph import structure
 from tilewright.dialects.graph.scopes import used_symbols
@@ -15,6 +15,7 @@ from tilewright.dialects.module import Module, functions
 from tilewright.dialects.value_types import signature_of, value_type
 from tilewright.dialects.walk import body, clone, defining_op, nested, operations, producer, replace
 from tilewright.errors import Error
+from tilewright.limits import check_nodes
 from tilewright.passes.graph.call_graph import callees_first, recursive, references
 from tilewright.passes.graph.dce import eliminate_dead_code
 from tilewright.passes.graph.specialize import LOWERED, conform, requirements, specialize, substituted
@@ -40,6 +41,7 @@ def inline(module: Module) -> None:
 def inline_func_calls(module: Module) -> None:
     """A `func.call` shares its symbols with the callee, and can't be compiled as a call."""
     graphs = {name: function for name, function in functions(module).items() if is_graph_function(function)}
+    _expect_room(graphs)
     for name, function in graphs.items():
         # Each op goes with the functions that it came through, which it must not call again.
         pending = [(op, {name}) for op in nested(function, "func.call")]
@@ -54,6 +56,16 @@ def inline_func_calls(module: Module) -> None:
                 result.replace_all_uses_with(returned)
             op.erase()
             pending += [(call, callers | {callee}) for copy in copies for call in nested(copy, "func.call")]
+
+
+def _expect_room(graphs: dict[str, ir.Operation]) -> None:
+    """Calls within calls multiply, so a short module can stand for any number of ops."""
+    edges = {name: list(map(callee_name, nested(each, "func.call"))) for name, each in graphs.items()}
+    sizes: dict[str, int] = {}
+    for name in filter(graphs.__contains__, callees_first(edges, edges, set())):
+        sizes[name] = len(nested(graphs[name])) + sum(sizes.get(callee, 0) for callee in edges[name])
+        with errors_at(graphs[name].location):
+            check_nodes(sizes[name])
 
 
 def _copy_body(

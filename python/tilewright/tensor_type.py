@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from tilewright.errors import Error
+from tilewright.limits import MAX_BYTES, check_rank
 from tilewright.symbolic import Dim, Shape, format_shape, product
 
 HALVES = ("float16", "bfloat16")
@@ -25,9 +26,6 @@ NARROW_FLOATS = (
 NARROW_INTEGERS = ("int4", "uint4", "int2", "uint2")
 NARROW = NARROW_FLOATS + NARROW_INTEGERS
 STORED = DTYPES + NARROW
-
-# Far below 2**63, so that sums of sizes and offsets can't overflow.
-MAX_BYTES = 2**48
 
 
 def check_dtype(dtype: str) -> str:
@@ -58,6 +56,7 @@ class TensorType:
 
     def __post_init__(self) -> None:
         check_dtype(self.dtype)
+        check_rank(self.rank)
         static = [size for size in self.shape if isinstance(size, int)]
         if any(size < 0 for size in static):
             raise Error(f"the shape {format_shape(self.shape)} has a negative dimension")

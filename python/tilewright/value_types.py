@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from tilewright import symbolic as sym
+from tilewright.limits import check_nesting
 from tilewright.symbolic import Dim, Shape, format_shape
 from tilewright.tensor_type import TensorType
 
@@ -28,6 +29,10 @@ class ShapeType:
 @dataclass(frozen=True)
 class TupleType:
     fields: tuple[ValueType, ...]
+    _depth: int = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        _set_depth(self, self.fields)
 
     def __str__(self) -> str:
         return f"tuple({', '.join(map(str, self.fields))})"
@@ -37,6 +42,10 @@ class TupleType:
 class FunctionType:
     params: tuple[ValueType, ...]
     result: ValueType
+    _depth: int = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        _set_depth(self, (*self.params, self.result))
 
     def __str__(self) -> str:
         return f"({', '.join(map(str, self.params))}) -> {self.result}"
@@ -58,6 +67,12 @@ class DataType:
 
 
 ValueType: TypeAlias = TensorType | ShapeType | TupleType | FunctionType | DataType
+
+
+def _set_depth(whole: TupleType | FunctionType, parts: Iterable[ValueType]) -> None:
+    depth = 1 + max((each._depth for each in parts if isinstance(each, TupleType | FunctionType)), default=0)
+    check_nesting(depth, "types")
+    object.__setattr__(whole, "_depth", depth)
 
 
 def sizes_of(value: ValueType) -> list[Dim]:

@@ -172,7 +172,7 @@ def test_names_are_printed_as_plain_text(tilewright):
         ("run add.onnx --input a.npy", "expected a name and a file"),
         ("run add.onnx --input c=a.npy", 'there is no input "c"; the inputs are a, b'),
         ("run add.onnx --input a=missing.npy", "missing.npy: No such file"),
-        ("run add.onnx --input a=add.onnx", "add.onnx: not a .npy file"),
+        ("run add.onnx --input a=add.onnx", "add.onnx: not a .npy or .npz file"),
         ("run add.onnx --input a=row.npy", 'input "a" must have 2 dimensions'),
         ("run add.onnx --input a=a.npy --dim batch=4", 'input "a" must have the shape'),
         ("run add.onnx -o nowhere/out.npy", "nowhere/out.npy: can't write it"),

@@ -39,7 +39,7 @@ def test_functions_nest_and_pass_attributes_into_subgraphs():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("b = own.F (a)", "nest over 40 deep"),
+        ("b = own.F (a)", "nest deeper than the limit of 40"),
         ("b = Bernoulli (a)", 'Bernoulli: node "F_0/Bernoulli_0"'),
         ("b = MatMul (a, a, a)", 'node "F_0/MatMul_0": MatMul has at most 2 inputs'),
     ],

@@ -9,18 +9,25 @@ from mlir.dialects import arith, cf, llvm, scf
 from tilewright import symbolic as sym
 from tilewright.dialects import pointers
 from tilewright.dialects.diagnostics import describe
+from tilewright.dialects.graph.structure import is_unnamed
 from tilewright.dialects.indices import IndexEmitter
 from tilewright.dialects.walk import constant, create, operations
 from tilewright.errors import Error
+from tilewright.limits import MAX_BYTES
 from tilewright.runtime import abi
 from tilewright.symbolic import Dim
-from tilewright.value_types import ValueType, plain_symbol, sizes_of
+from tilewright.value_types import ValueType, map_sizes, plain_symbol, sizes_of
 
 Predicate = arith.CmpIPredicate
+_SAFE_MAGNITUDE = 2**62
 
 
 def word(value: int) -> ir.Value:
     return constant(pointers.word(), value)
+
+
+def real(value: float) -> ir.Value:
+    return constant(ir.F64Type.get(), value)
 
 
 def null() -> ir.Value:
@@ -41,6 +48,7 @@ class Frame:
         self.place = ir.InsertionPoint(self._last)
         self.symbols: dict[str, ir.Value] = {}
         self._index = IndexEmitter(self._symbol)
+        self._exact: set[Dim] = set()
 
     def finish(self) -> None:
         cf.br([], self._last, ip=ir.InsertionPoint(self._open))
@@ -55,6 +63,29 @@ class Frame:
 
     def size(self, size: Dim) -> ir.Value:
         return arith.index_cast(pointers.word(), self._index(size))
+
+    def exact_size(self, size: Dim) -> ir.Value:
+        """`size`, for what checks it. The run fails if it would wrap around on the way."""
+        if size not in self._exact and not isinstance(size, int):
+            self._exact.add(size)
+            for part in (part for atoms, _ in size.terms for atom in atoms for part in atom.args):
+                self.exact_size(part)
+            if _may_wrap(size):
+                # Not less than: infinity times 0 is a NaN.
+                wraps = arith.cmpf(arith.CmpFPredicate.UGT, self._magnitude(size), real(_SAFE_MAGNITUDE))
+                self.fail_if(wraps, "a size would be larger than the limit of 2**48")
+        return self.size(size)
+
+    def _magnitude(self, size: sym.Expr) -> ir.Value:
+        """A bound on every partial result, in floating point."""
+        total = real(0)
+        for atoms, coefficient in size.terms:
+            term = real(min(abs(coefficient), 2**64))
+            for atom in atoms:
+                factor = arith.sitofp(total.type, self.size(atom.expr))
+                term = arith.mulf(term, create("llvm.intr.fabs", total.type, [factor]))
+            total = arith.addf(total, term)
+        return total
 
     @contextmanager
     def only_if(self, margin: Dim) -> Iterator[None]:
@@ -104,13 +135,28 @@ class Frame:
         unchecked = []
         for size, value in pairs:
             if (name := plain_symbol(size)) is not None and name not in self.symbols:
+                self.fail_if(arith.cmpi(Predicate.ugt, value, word(MAX_BYTES)), "{0} can't be a size", value)
                 self.symbols[name] = value
             else:
                 unchecked.append((size, value))
         for size, value in unchecked:
-            wanted, spelled = self.size(size), "{1}" if isinstance(size, int) else f"{size} = {{1}}"
-            text = f"{escaped(what)} must be {escaped(expected)}, but has {{0}} in place of {spelled}"
+            wanted, is_named = self.exact_size(size), not (isinstance(size, int) or is_unnamed(size))
+            spelled = f"{size} = {{1}}" if is_named else "{1}"
+            text = f"{escaped(what)} must be {shown(expected)}, but has {{0}} in place of {spelled}"
             self.fail_if(arith.cmpi(Predicate.ne, value, wanted), text, value, wanted)
+
+
+def _may_wrap(size: sym.Expr) -> bool:
+    """No symbol is greater than MAX_BYTES."""
+    if sym.sole_atom(size) is not None:
+        return False
+    is_plain = all(atom.is_leaf for atoms, _ in size.terms for atom in atoms)
+    return not is_plain or sum(abs(c) * MAX_BYTES ** len(atoms) for atoms, c in size.terms) > _SAFE_MAGNITUDE
+
+
+def shown(kind: ValueType) -> str:
+    """For a failure's text, with "?" for each size whose name would mean nothing to the user."""
+    return escaped(map_sizes(kind, lambda size: sym.symbol("?") if is_unnamed(size) else size))
 
 
 def escaped(text: object) -> str:

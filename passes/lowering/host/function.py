@@ -18,6 +18,7 @@ from tilewright.dialects.types import scalar_type, type_of
 from tilewright.dialects.value_types import value_type
 from tilewright.dialects.walk import constant, create, defining_op, producer
 from tilewright.errors import Error
+from tilewright.limits import MAX_BYTES
 from tilewright.passes.lowering.aliases import unpacked
 from tilewright.passes.lowering.host.frame import Frame, Predicate, escaped, word
 from tilewright.passes.lowering.host.values import Held, Values, child, object_sizes, retain
@@ -25,7 +26,6 @@ from tilewright.passes.lowering.host.writes import emit_write
 from tilewright.passes.lowering.write_in_place import is_input
 from tilewright.runtime import abi
 from tilewright.runtime.call import BAD_INDEX
-from tilewright.tensor_type import MAX_BYTES
 from tilewright.value_types import DataType, sizes_of
 
 # On a launch that is to be timed: the numbers for a call of MARK before it and another after it. MARK also
@@ -184,6 +184,7 @@ class FunctionWriter:
 
     def _shape(self, op: ir.Operation) -> None:
         for size in sizes_of(value_type(op.result)):
+            self._frame.exact_size(size)
             if not sym.prove_nonnegative(size):
                 self._fail_unless(0, "<=", size)
 
@@ -196,8 +197,6 @@ class FunctionWriter:
         self._frame.leave_if_failed()
         kind, address = value_type(op.result), self._readable(op.operands[0])
         found = [pointers.load(pointers.word(), address, k) for k in range(len(sizes_of(kind)))]
-        for size in found:
-            self._frame.fail_if(arith.cmpi(Predicate.ugt, size, word(MAX_BYTES)), "{0} can't be a size", size)
         self._frame.arrive("the shape", kind, found)
 
     def _require(self, op: ir.Operation) -> None:
@@ -205,9 +204,9 @@ class FunctionWriter:
         self._fail_unless(requirement.left, requirement.relation, requirement.right)
 
     def _fail_unless(self, left: sym.Dim, relation: str, right: sym.Dim) -> None:
-        sides = [self._frame.size(left), self._frame.size(right)]
+        sides = [self._frame.exact_size(left), self._frame.exact_size(right)]
         broken = arith.cmpi(Predicate.ne if relation == "==" else Predicate.sgt, *sides)
-        self._frame.fail_if(broken, f"needs {left} {relation} {right}, but those are {{0}} and {{1}}", *sides)
+        self._frame.fail_if(broken, _unmet(left, relation, right), *sides)
 
     def _check_indices(self, op: ir.Operation) -> None:
         indices, extents = type_of(op.operands[0]), checks.extents_of(op)
@@ -342,6 +341,16 @@ class FunctionWriter:
         limits = f"{abi.MAX_DEPTH:,} calls or {abi.MAX_STACK_BYTES >> 20} MiB of stack"
         text = f"calls are nested {{0}} deep, and the limit is {limits}; only a tail call takes no stack"
         self._frame.fail_if(arith.ori(too_deep, too_large), text, depth)
+
+
+def _unmet(left: sym.Dim, relation: str, right: sym.Dim) -> str:
+    if (relation, right) == ("<=", MAX_BYTES):
+        return "a tensor would take {0} bytes, and be larger than the limit of 2**48"
+    if not any(map(structure.is_unnamed, (left, right))):
+        return f"needs {left} {relation} {right}, but those are {{0}} and {{1}}"
+    if (left, relation) == (0, "<="):
+        return "a size or a position that was worked out at run time is negative: {1}"
+    return f"needs a size of {{0}} to be {'equal to' if relation == '==' else 'at most'} {{1}}"
 
 
 def has_work(launch: ir.Operation, result_count: int) -> bool:

@@ -15,9 +15,10 @@ from tilewright.dialects import pointers
 from tilewright.dialects.graph import structure
 from tilewright.dialects.value_types import value_type
 from tilewright.dialects.walk import create, producer
-from tilewright.passes.lowering.host.frame import Frame, null, word
+from tilewright.limits import MAX_BYTES
+from tilewright.passes.lowering.host.frame import Frame, null, real, shown, word
 from tilewright.runtime import abi
-from tilewright.tensor_type import MAX_BYTES, TensorType, itemsize
+from tilewright.tensor_type import TensorType, itemsize
 from tilewright.value_types import ShapeType, TupleType, ValueType
 
 
@@ -130,10 +131,10 @@ class Values:
         self.held[value] = Held(address, made, True)
 
     def _check_size(self, tensor: TensorType) -> None:
-        """In floating point, where a product can't wrap around."""
-        wide = ir.F64Type.get()
-        total = arith.constant(wide, float(itemsize(tensor.dtype)))
+        """In floating point, where a product can't wrap around. As in numpy, an empty axis counts as 1."""
+        total = real(itemsize(tensor.dtype))
         for size in tensor.shape:
-            total = arith.mulf(total, arith.uitofp(wide, self._frame.size(size)))
-        too_large = arith.cmpf(arith.CmpFPredicate.OGT, total, arith.constant(wide, float(MAX_BYTES)))
-        self._frame.fail_if(too_large, f"a {tensor} would be larger than the limit of 2**48 bytes")
+            factor = arith.maxui(self._frame.exact_size(size), word(1))
+            total = arith.mulf(total, arith.uitofp(total.type, factor))
+        too_large = arith.cmpf(arith.CmpFPredicate.OGT, total, real(MAX_BYTES))
+        self._frame.fail_if(too_large, f"a {shown(tensor)} would be larger than the limit of 2**48 bytes")

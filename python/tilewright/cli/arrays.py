@@ -3,27 +3,32 @@
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from tokenize import TokenError
 from typing import BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
 from tilewright.errors import Error
+from tilewright.printable import printable
+from tilewright.runtime.array_files import read_array, read_arrays
 from tilewright.runtime.signature import Array
 from tilewright.symbolic import format_shape
 
 _MOST_LISTED = 4
 
 
-def load(path: Path) -> Array:
-    with path.open("rb") as file:
-        try:
-            return np.asarray(npy.read_array(file, allow_pickle=False))
-        except (ValueError, OverflowError, SyntaxError, TokenError, TypeError):
-            raise Error(
-                f"{path}: not a .npy file of numbers, or a damaged one; numpy.save writes one"
-            ) from None
+def load(files: Sequence[tuple[str | None, Path]]) -> tuple[dict[str, Array], dict[str, Path]]:
+    """The arrays of `--input`, and the file of each. A file with no name gives all that it has."""
+    given: dict[str, Array] = {}
+    origins: dict[str, Path] = {}
+    for wanted, path in dict.fromkeys(files):
+        for name, array in (
+            read_arrays(path) if wanted is None else {wanted: read_array(path, wanted)}
+        ).items():
+            if origins.setdefault(name, path) != path:
+                raise Error(f'--input gives "{name}" twice: {origins[name]} and {path}')
+            given[name] = array
+    return given, origins
 
 
 def expect_room(path: Path, names: Sequence[str]) -> None:
@@ -40,7 +45,8 @@ def save(file: BinaryIO, path: Path, outputs: Sequence[tuple[str, Array]]) -> No
     # numpy.savez takes names as keywords, and so can't save an output named "file".
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in outputs:
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+            # A zip file would cut a name short at a null character.
+            with archive.open(f"{printable(name)}.npy", "w", force_zip64=True) as member:
                 npy.write_array(member, array)
 
 

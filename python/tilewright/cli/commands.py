@@ -160,8 +160,7 @@ def _import(arguments: Namespace, dims: dict[str, int], given: dict[str, Array])
 
 
 def _load(arguments: Namespace) -> tuple[Model | SavedModel, dict[str, Array]]:
-    dims, files = _by_name(arguments.dims, "--dim"), _by_name(arguments.inputs, "--input")
-    given = {name: arrays.load(path) for name, path in files.items()}
+    dims, (given, files) = _by_name(arguments.dims, "--dim"), arrays.load(arguments.inputs)
     model = load_saved(arguments, dims) if is_saved(arguments) else _import(arguments, dims, given)
     inputs, defaults = make_inputs(model.inputs, given, model.sizes)
     say(f"model    {model.name}")

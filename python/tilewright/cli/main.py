@@ -155,7 +155,8 @@ def _add_input_argument(parser: argparse.ArgumentParser) -> None:
         type=_input_file,
         action="append",
         default=[],
-        help="read an input from a .npy file (default: seeded random, and 0 or 1 for integers)",
+        help="read an input from a .npy or .npz file, or with no NAME all of a .npz "
+        "(default: seeded random, and 0 or 1 for integers)",
     )
 
 
@@ -189,7 +190,9 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f'expected a positive number, not "{text}"')
 
 
-def _input_file(text: str) -> tuple[str, Path]:
+def _input_file(text: str) -> tuple[str | None, Path]:
+    if "=" not in text and text.lower().endswith(".npz"):
+        return None, Path(text)
     name, _, file = text.partition("=")
     if not (name and file):
         raise argparse.ArgumentTypeError(f'expected a name and a file, as in image=cat.npy, not "{text}"')

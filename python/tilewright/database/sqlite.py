@@ -106,7 +106,11 @@ class Database:
             return max(connection.executemany(insert, map(_row, records)).rowcount, 0)
 
     def _kernels(self) -> dict[str, str]:
-        return dict(self._query("SELECT kernel, text FROM kernels"))
+        rows = self._query("SELECT kernel, text FROM kernels")
+        whole = {key: text for key, text in rows if isinstance(key, str) and isinstance(text, str)}
+        if len(whole) < len(rows):
+            warnings.warn(f"{self.path}: the damaged text of a kernel is passed over", stacklevel=2)
+        return whole
 
     def _select(self, condition: str, *values: object) -> list[Record]:
         records = []

@@ -13,8 +13,8 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, indexing, movement, reduction
 from tilewright.dialects.graph.declare import GraphOp, expect
 from tilewright.dialects.weights import Array
+from tilewright.limits import MAX_BYTES
 from tilewright.symbolic import Dim, Shape
-from tilewright.tensor_type import MAX_BYTES
 
 
 def is_beyond_any_size(value: Dim) -> bool:

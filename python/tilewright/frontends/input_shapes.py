@@ -10,8 +10,9 @@ import numpy as np
 from tilewright.dialects.functions import fresh_name
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
+from tilewright.limits import MAX_BYTES
 from tilewright.symbolic import Dim, symbol, symbol_name
-from tilewright.tensor_type import MAX_BYTES, TensorType, check_dtype
+from tilewright.tensor_type import TensorType, check_dtype
 
 # A number, the name of a symbol, or None for a symbol with no name.
 Sizes: TypeAlias = Sequence[int | str | None]

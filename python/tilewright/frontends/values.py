@@ -23,6 +23,8 @@ from tilewright.tensor_type import FLOATS, NARROW, TensorType
 # Enough for the pads of any real tensor. Anything larger is data, not a shape.
 _FOLDED_ELEMENTS = 32
 _EXACT_IN_FLOAT32 = 2**24
+# Arithmetic on sizes can double an expression at each step. Past these it is left for run time.
+_FOLDED_TERMS, _FOLDED_TEXT = 64, 4000
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,8 @@ def _is_small(tensor: TensorType) -> bool:
 
 def _stored(element: Dim, dtype: str) -> Dim | None:
     """What an exact result becomes in an element type, if a `Dim` can say so."""
+    if len(sym.terms(element)) > _FOLDED_TERMS or len(str(element)) > _FOLDED_TEXT:
+        return None
     if dtype in FLOATS:
         return None if isinstance(element, int) and abs(element) > _EXACT_IN_FLOAT32 else element
     if isinstance(element, int):

@@ -26,6 +26,7 @@ from tilewright.dialects.walk import body, defining_op, operations
 from tilewright.errors import Error
 from tilewright.graph.expr import Expr, Var, as_dims, as_expr, user_line
 from tilewright.graph.types import Sizes, checked_types, sizes_from, with_open_sizes_named
+from tilewright.limits import check_nesting
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import (
     DataType,
@@ -48,6 +49,7 @@ class _Scope:
     # A function's results, or a dataflow block's outputs.
     outputs: list[Var] = field(default_factory=list)
     kind: str = "region"
+    depth: int = 0
 
 
 class GlobalFunction:
@@ -155,11 +157,8 @@ class Builder:
             op = defining_op(structure.build("dataflow", TupleType(())))
             block = structure.add_region_block(op, 0)
         outer = self._scope
-        self._scopes.append(
-            scope := _Scope(
-                ir.InsertionPoint(block), outer.values.new_child(), outer.symbols, kind="dataflow"
-            )
-        )
+        place, values = ir.InsertionPoint(block), outer.values.new_child()
+        self._scopes.append(scope := _Scope(place, values, outer.symbols, kind="dataflow", depth=outer.depth))
         try:
             yield
         finally:
@@ -292,7 +291,9 @@ class Builder:
     ) -> ValueType:
         """Fill a region with an expression, or with what a function of its arguments returns."""
         block, outer = structure.add_region_block(op, number, params), self._scope
-        self._scopes.append(_Scope(ir.InsertionPoint(block), outer.values.new_child(), set(outer.symbols)))
+        check_nesting(depth := outer.depth + 1, structure.NESTED)
+        place = ir.InsertionPoint(block)
+        self._scopes.append(_Scope(place, outer.values.new_child(), set(outer.symbols), depth=depth))
         try:
             variables = [Var(f"v{next(self._numbers)}", each) for each in params]
             self._arrive(variables, list(block.arguments))

@@ -20,6 +20,7 @@ from tilewright.dialects.loop.tensors import as_size
 from tilewright.dialects.value_types import value_type
 from tilewright.errors import Error
 from tilewright.graph.types import checked_types
+from tilewright.limits import check_nesting
 from tilewright.symbolic import Dim, Shape, parse_dim
 from tilewright.symbolic import Expr as SymbolicSize
 from tilewright.tensor_type import STORED, TensorType, check_dtype
@@ -154,7 +155,7 @@ def const(value: Any, dtype: str | None = None) -> Expr:
     return Expr("constant", (), lambda bb: constants.constant(array, bb._module.weights), {"value": array})
 
 
-def as_expr(value: Any, wanted: ValueType | None = None) -> Expr:
+def as_expr(value: Any, wanted: ValueType | None = None, depth: int = 1) -> Expr:
     """A Python tuple or list becomes a tuple, and a number takes its element type from what is `wanted`."""
     if isinstance(value, Expr):
         return value
@@ -163,9 +164,9 @@ def as_expr(value: Any, wanted: ValueType | None = None) -> Expr:
     if isinstance(value, tuple | list):
         fits = isinstance(wanted, TupleType) and len(wanted.fields) == len(value)
         hints = wanted.fields if fits and isinstance(wanted, TupleType) else [None] * len(value)
-        return Expr(
-            "tuple", list(map(as_expr, value, hints)), lambda _, *values: structure.make_tuple(values)
-        )
+        check_nesting(depth, "types")
+        fields = [as_expr(each, hint, depth + 1) for each, hint in zip(value, hints, strict=True)]
+        return Expr("tuple", fields, lambda _, *values: structure.make_tuple(values))
     if isinstance(value, SymbolicSize):
         return Expr("size_value", (), lambda _: movement.size_value(value=value))
     if not isinstance(value, np.ndarray | np.generic | int | float):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tilewright import symbolic as sym
-from tilewright.dialects.graph.structure import fresh_symbol
+from tilewright.dialects.graph.structure import fresh_symbol, is_unnamed
 from tilewright.dialects.loop.tensors import as_size
 from tilewright.errors import Error
 from tilewright.symbolic import Dim
@@ -79,8 +79,4 @@ def with_open_sizes_named(value: ValueType) -> ValueType:
 
 def with_unnamed_sizes_open(value: ValueType) -> ValueType:
     """Make each size that only the builder has named a None again."""
-
-    def opened(size: Dim) -> Dim:
-        return sym.symbol(_ANY_SIZE) if any(name.startswith("_") for name in sym.symbol_names(size)) else size
-
-    return map_sizes(value, opened)
+    return map_sizes(value, lambda size: sym.symbol(_ANY_SIZE) if is_unnamed(size) else size)

@@ -1,8 +1,10 @@
 """`load`: from a .tw file to an executable."""
 
 import os
+import struct
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,6 +17,11 @@ from tilewright.runtime.linking.loader import load_objects
 from tilewright.runtime.manifest import Saved, restore
 from tilewright.runtime.services import Library, runtime_symbols
 from tilewright.runtime.thread_pool import check_threads
+
+_NONSENSE = (
+    *(ArithmeticError, AssertionError, AttributeError, LookupError),
+    *(RecursionError, TypeError, ValueError, struct.error),
+)
 
 
 def load(
@@ -31,7 +38,14 @@ def load(
     check_threads(threads)
     for name, function in (externs or {}).items():
         check_function(name, function)
-    image, saved_threads, prebuilt = read_saved(path)
+    with _understanding(path):
+        return _executable(path, read_saved(path), threads, externs)
+
+
+def _executable(
+    path: Path, saved: Saved, threads: int | None, externs: Mapping[str, Function] | None
+) -> Executable:
+    image, saved_threads, prebuilt = saved
     if missing := image.target.missing_features():
         raise Error(
             f"{path}: it was compiled for {image.target.cpu} and needs {', '.join(missing)}, which this "
@@ -57,10 +71,23 @@ def load(
 
 def read_saved(path: Path) -> Saved:
     """For any machine."""
+    with _understanding(path):
+        manifest, sections = container.read(path)
+        try:
+            return restore(manifest, sections)
+        except Error as error:
+            raise container.damaged(path, str(error)) from None
+
+
+@contextmanager
+def _understanding(path: Path) -> Iterator[None]:
+    """Checksums only show that the file is as it was written, and not that its parts agree."""
     try:
-        return restore(*container.read(path))
-    except (LookupError, TypeError, ValueError):
-        raise container.damaged(path, "its index can't be understood") from None
+        yield
+    except MemoryError:
+        raise Error(f"{path}: out of memory while loading it") from None
+    except _NONSENSE as error:
+        raise container.damaged(path, "its code or its index can't be understood") from error
 
 
 def _link(objects: Sequence[bytes], entry: str) -> Library:

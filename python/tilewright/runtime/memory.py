@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tilewright.errors import Error
+from tilewright.limits import MAX_BYTES
 from tilewright.runtime import abi
-from tilewright.tensor_type import MAX_BYTES
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 

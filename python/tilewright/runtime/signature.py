@@ -9,10 +9,11 @@ import numpy as np
 
 from tilewright import symbolic as sym
 from tilewright.errors import Error
+from tilewright.limits import MAX_BYTES
 from tilewright.runtime.dlpack import from_dlpack
 from tilewright.runtime.memory import Array as Array
 from tilewright.symbolic import Dim, format_shape
-from tilewright.tensor_type import FLOATS, MAX_BYTES, TensorType
+from tilewright.tensor_type import FLOATS, TensorType
 from tilewright.value_types import ValueType, is_direct, plain_symbol
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
@@ -111,6 +112,8 @@ class Signature:
                 if (symbol := plain_symbol(dim)) is None:
                     continue
                 origin = f'{size} in axis {axis} of "{name}"'
+                if size > MAX_BYTES:  # An empty array can have any size.
+                    raise Error(f"{origin} can't be a size: the limit is 2**48")
                 if sizes.setdefault(symbol, size) != size:
                     raise Error(f"{symbol} must have one size, but is {origins[symbol]} and {origin}")
                 origins.setdefault(symbol, origin)
@@ -128,6 +131,9 @@ def _evaluate(tensor: TensorType, sizes: Mapping[str, int]) -> tuple[int, ...]:
 
 def _check_sizes(check: SizeCheck, sizes: Mapping[str, int]) -> None:
     left, right = sym.evaluate(check.left, sizes), sym.evaluate(check.right, sizes)
+    if left > right == MAX_BYTES:
+        problem = f"inputs of these sizes need {left:,} bytes, past the limit of 2**48"
+        raise Error(f"{check.place}: {problem}" if check.place else problem)
     if left > right or (check.relation == "==" and left != right):
         given = ", ".join(
             f"{name} = {sizes[name]}" for name in sorted(sym.symbol_names(check.left, check.right))

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilewright.errors import Error
+from tilewright.limits import MAX_BYTES
 from tilewright.runtime import abi
 from tilewright.runtime.externs import view
-from tilewright.runtime.memory import address_of, words_at
+from tilewright.runtime.memory import address_of, allocate, words_at
 from tilewright.runtime.signature import Array, as_array
 from tilewright.runtime.written import Span, span_of
 from tilewright.symbolic import Shape
@@ -53,7 +54,8 @@ class Tensors:
 
     def give(self, address: int, shape: Sequence[int], dtype: str) -> Any:
         """A copy."""
-        return view(address, shape, dtype).copy()
+        # An empty tensor's other sizes can be more than numpy takes, which `allocate` reports.
+        return allocate(tuple(shape), dtype) if 0 in shape else view(address, shape, dtype).copy()
 
 
 class Writer:
@@ -171,7 +173,7 @@ def read_shape(what: str, value: Any, wanted: ShapeType) -> tuple[int, ...]:
         sizes = tuple(map(operator.index, value))
     except TypeError:
         sizes = (-1,)
-    if not _fits(sizes, wanted.shape) or not all(0 <= size <= 2**48 for size in sizes):
+    if not _fits(sizes, wanted.shape) or not all(0 <= size <= MAX_BYTES for size in sizes):
         raise Error(f"{what} must hold a tuple of {len(wanted.shape)} sizes for {wanted}, not {value!r}")
     return sizes
 

@@ -6,6 +6,9 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
+from tilewright.errors import Error
+from tilewright.limits import MAX_TERMS
+
 AtomKind: TypeAlias = Literal["symbol", "variable", "unknown", "//", "%", "min", "max"]
 
 _serials = itertools.count(1)
@@ -88,6 +91,8 @@ class Expr:
     def __mul__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Expr):
             return NotImplemented
+        if isinstance(other, Expr) and len(self.terms) * len(other.terms) > MAX_TERMS:
+            raise Error(f"a product of symbolic sizes has more terms than the limit of {MAX_TERMS:,}")
         total: dict[Monomial, int] = {}
         for (left, a), (right, b) in itertools.product(self.terms, terms(other)):
             monomial = tuple(sorted(left + right, key=lambda atom: atom.key))

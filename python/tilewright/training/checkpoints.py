@@ -3,7 +3,9 @@
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.numpy
 
@@ -33,7 +35,7 @@ def load(path: Path, like: Mapping[str, Array], optimizer: str) -> dict[str, Arr
             metadata = file.metadata() or {}
             _check_origin(metadata, optimizer)
             _check_names(set(file.keys()), set(like))
-            arrays = {name: file.get_tensor(name) for name in like}
+            arrays = {name: _read(file, name) for name in like}
         for name, array in arrays.items():
             found, wanted = (TensorType(each.shape, each.dtype.name) for each in (array, like[name]))
             if found != wanted:
@@ -47,6 +49,16 @@ def load(path: Path, like: Mapping[str, Array], optimizer: str) -> dict[str, Arr
     except Error as error:
         raise Error(f"{path}: {error}") from None
     return arrays
+
+
+def _read(file: Any, name: str) -> Array:
+    try:
+        return np.asarray(file.get_tensor(name))
+    except (AttributeError, TypeError, ValueError):  # Not every type or shape of the format is numpy's.
+        stored = file.get_slice(name)
+        raise Error(
+            f'it has "{name}" as {stored.get_dtype()}{stored.get_shape()}, which no weight can be'
+        ) from None
 
 
 def _check_origin(metadata: Mapping[str, str], optimizer: str) -> None:

@@ -68,8 +68,8 @@ def _params_beside(path: Path | None) -> Path | dict[str, Array]:
 def _contents(file: File, role: str) -> tuple[bytes, Path | None]:
     if isinstance(file, bytes | bytearray | memoryview):
         return bytes(file), None
-    if isinstance(file, str) and file.lstrip().startswith("{"):
-        return file.encode(), None
+    if isinstance(file, str) and re.match(r'\ufeff?\s*\{\s*"', file):
+        return file.encode(errors="surrogatepass"), None
     expect(isinstance(file, str | os.PathLike), f"{role} must be a path or bytes, not {type(file).__name__}")
     path = Path(os.fsdecode(file))
     try:

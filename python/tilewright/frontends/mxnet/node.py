@@ -9,7 +9,8 @@ from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
 from tilewright.frontends.mxnet.symbol import SymbolNode
 from tilewright.frontends.values import Value
-from tilewright.tensor_type import MAX_BYTES, check_dtype
+from tilewright.limits import MAX_BYTES
+from tilewright.tensor_type import check_dtype
 
 # Called with the node and then its inputs. Gives the outputs, or the first few.
 Converter: TypeAlias = Callable[..., Value | Sequence[Value]]

@@ -7,6 +7,8 @@ import numpy as np
 
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.weights import Array
+from tilewright.limits import MAX_RANK
+from tilewright.tensor_type import TensorType, itemsize
 
 MAGIC = struct.pack("<Q", 0x112)
 # By MXNet's number for each.
@@ -16,7 +18,6 @@ DTYPES = (
 )
 # An array starts with one of these, or in the oldest files with its rank. Version 3 has true scalars.
 _VERSIONS = {0xF993FAC8: 1, 0xF993FAC9: 2, 0xF993FACA: 3}
-_MAX_RANK = 32
 _DAMAGED = "the file is damaged or cut short"
 
 
@@ -52,10 +53,10 @@ def _read_array(reader: _Reader) -> Array | None:
     rank = reader.integer("i") if version else first
     if rank == (-1 if version == 3 else 0):
         return None
-    expect(0 <= rank <= _MAX_RANK, _DAMAGED)
+    expect(0 <= rank <= MAX_RANK, _DAMAGED)
     shape = [reader.integer("q" if version else "I") for _ in range(rank)]
     reader.take(8)  # The device that it was on.
     code = reader.integer("i")
     expect(0 <= code < len(DTYPES) and all(0 <= size < 2**32 for size in shape), _DAMAGED)
-    dtype = np.dtype(DTYPES[code])
-    return np.frombuffer(reader.take(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
+    tensor = TensorType(tuple(shape), DTYPES[code])
+    return np.frombuffer(reader.take(math.prod(shape) * itemsize(tensor.dtype)), tensor.dtype).reshape(shape)

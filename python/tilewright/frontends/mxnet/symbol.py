@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
+from tilewright.limits import check_nodes
 
 # The position of a node, and the number of one of its outputs.
 Entry: TypeAlias = tuple[int, int]
@@ -35,6 +36,7 @@ def read_symbol(text: str | bytes) -> Symbol:
         whole = json.loads(text)
         nodes: list[SymbolNode] = []
         places: list[int] = []
+        check_nodes(len(whole["nodes"]))
         for each in whole["nodes"]:
             _add_node(each, nodes, places)
         heads = [_entry(head, places) for head in whole["heads"]]

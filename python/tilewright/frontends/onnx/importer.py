@@ -62,6 +62,7 @@ def run_time_inputs(source: Source) -> list[str]:
 def check_ops(source: Source, options: Options) -> None:
     """What can be refused whatever the inputs are."""
     with mlir_context(), file_location(source.name), errors_at(ir.Location.current):
+        survey.refuse_too_large(source.proto, options.converters)
         survey.refuse_unsupported(source.proto, options.converters)
 
 

@@ -13,8 +13,9 @@ from tilewright.errors import Error
 from tilewright.frontends.containers import ANY, Form, ListForm, MaybeForm
 from tilewright.frontends.input_shapes import Shapes, Sizes, requested
 from tilewright.frontends.onnx.tensors import dtype_of
+from tilewright.limits import MAX_BYTES
 from tilewright.symbolic import Dim, symbol, symbol_name
-from tilewright.tensor_type import MAX_BYTES, TensorType
+from tilewright.tensor_type import TensorType
 
 _Dimensions: TypeAlias = Sequence[TensorShapeProto.Dimension]
 # What exporters write for a size that has no name. Two of these need not be equal.

@@ -1,13 +1,13 @@
 """Reading a model from a file or from bytes."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
-from onnx import GraphProto, ModelProto, NodeProto
+from onnx import FunctionProto, GraphProto, ModelProto
 
 from tilewright.dialects.diagnostics import LocatedError
 from tilewright.errors import Error
@@ -73,23 +73,17 @@ def _parse(data: bytes, name: str) -> ModelProto:
 
 
 def _model_names(model: ModelProto) -> Iterator[str | bytes]:
-    yield from _names(model.graph)
+    """With no recursion, since nothing has limited the nesting yet."""
     yield from (entry.domain for entry in model.opset_import)
-    for function in model.functions:
-        yield from (function.name, function.domain, *function.input, *function.output)
-        yield from _node_names(function.node)
-
-
-def _names(graph: GraphProto) -> Iterator[str | bytes]:
-    for value in *graph.input, *graph.output:
-        yield value.name
-        yield from (dim.dim_param for dim in value.type.tensor_type.shape.dim)
-    yield from _node_names(graph.node)
-
-
-def _node_names(nodes: Sequence[NodeProto]) -> Iterator[str | bytes]:
-    for node in nodes:
-        yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
-        for attribute in node.attribute:
-            yield attribute.name
-            yield from _names(attribute.g) if attribute.HasField("g") else ()
+    pending: list[GraphProto | FunctionProto] = [model.graph, *model.functions]
+    while pending:
+        if isinstance(owner := pending.pop(), FunctionProto):
+            yield from (owner.name, owner.domain, *owner.input, *owner.output)
+        else:
+            for value in *owner.input, *owner.output:
+                yield value.name
+                yield from (dim.dim_param for dim in value.type.tensor_type.shape.dim)
+        for node in owner.node:
+            yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
+            yield from (attribute.name for attribute in node.attribute)
+            pending += [attribute.g for attribute in node.attribute if attribute.HasField("g")]

@@ -20,9 +20,6 @@ from tilewright.frontends.onnx.schemas import check_node, find_schema
 from tilewright.frontends.onnx.tensors import read_tensor
 from tilewright.frontends.values import from_weight
 
-# Past this, functions call each other without end, or Python's stack would run out.
-_MAX_DEPTH = 40
-
 
 @dataclass(frozen=True)
 class Library:
@@ -46,11 +43,9 @@ class Scope:
     values: dict[str, Held | None] = field(default_factory=dict)
     attributes: Mapping[str, AttributeProto] | None = None
     prefix: str | None = ""
-    depth: int = 0
     initializers: dict[str, TensorProto | SparseTensorProto] = field(default_factory=dict)
 
     def run(self, graph: GraphProto | FunctionProto, wanted: Sequence[str] | None = None) -> list[Held]:
-        expect(self.depth < _MAX_DEPTH, f"functions and subgraphs nest over {_MAX_DEPTH} deep, or for ever")
         if isinstance(graph, GraphProto):
             self.initializers = {tensor.name: tensor for tensor in graph.initializer}
             self.initializers |= {tensor.values.name: tensor for tensor in graph.sparse_initializer}
@@ -119,9 +114,7 @@ class Scope:
             )
             own = survey.outer_names(graph)
             values = {name: outer[name] for name in own} | dict(zip(names, arguments, strict=True))
-            return Scope(self.library, self.opsets, values, self.attributes, self.prefix, self.depth + 1).run(
-                graph
-            )
+            return Scope(self.library, self.opsets, values, self.attributes, self.prefix).run(graph)
 
         node = Node(proto, schema, inputs, self.library.into, run_subgraph)
         converted = CONVERTERS[op](node, *inputs)
@@ -148,7 +141,5 @@ class Scope:
         }
         opsets = {**self.opsets, **survey.opsets_of(function)}
         wanted = [inner for inner, name in zip(function.output, proto.output, strict=False) if name]
-        results = Scope(self.library, opsets, values, attributes, prefix, self.depth + 1).run(
-            function, wanted
-        )
+        results = Scope(self.library, opsets, values, attributes, prefix).run(function, wanted)
         return [results.pop(0) if name and results else None for name in proto.output]

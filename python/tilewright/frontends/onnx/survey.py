@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, defs
 
@@ -12,6 +13,7 @@ from tilewright.errors import Error
 from tilewright.frontends.converters import unsupported
 from tilewright.frontends.onnx.functions import EXPANDED
 from tilewright.frontends.onnx.ops import CONVERTERS
+from tilewright.limits import MAX_ONNX_NESTING, check_nesting, check_nodes
 
 SUPPORTED = sorted([*CONVERTERS, *EXPANDED])
 
@@ -63,6 +65,27 @@ def outer_names(graph: GraphProto) -> list[str]:
 
 def captured_names(node: NodeProto) -> list[str]:
     return [name for graph in subgraphs(node) for name in outer_names(graph)]
+
+
+def refuse_too_large(model: ModelProto, converted: Collection[str]) -> None:
+    """A function's nodes count at each call, since that is how they are imported."""
+    functions, known = functions_of(model), {*CONVERTERS, *converted}
+
+    @cache
+    def in_function(key: tuple[str, str], depth: int) -> int:
+        return count(functions[key].node, depth)
+
+    def count(nodes: Sequence[NodeProto], depth: int) -> int:
+        check_nesting(depth, "functions and subgraphs", MAX_ONNX_NESTING)
+        check_nodes(total := len(nodes))
+        for node in nodes:
+            total += sum(count(graph.node, depth + 1) for graph in subgraphs(node))
+            if callee(node) in functions and op_name(node) not in known:
+                total += in_function(callee(node), depth + 1)
+            check_nodes(total)
+        return total
+
+    count(model.graph.node, 0)
 
 
 def refuse_unsupported(model: ModelProto, converted: Collection[str]) -> None:

@@ -25,7 +25,6 @@ _NAMES = {
 DTYPE_CODES: dict[int, str] = {
     code: _NAMES[name] for name, code in TensorProto.DataType.items() if name in _NAMES
 }
-_MAX_RANK = 32
 
 
 def dtype_of(code: int) -> str:
@@ -43,7 +42,6 @@ def bit_width(dtype: str) -> int:
 
 def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path | None) -> Array:
     """The tensor's data, in an array that shares nothing with the proto."""
-    expect(len(tensor.dims) <= _MAX_RANK, f"a tensor can't have {len(tensor.dims)} axes")
     if isinstance(tensor, SparseTensorProto):
         return _read_sparse(tensor, model_path)
     expect(not tensor.HasField("segment"), "tensors stored in segments are not supported")

@@ -15,7 +15,7 @@ from torch.utils import _pytree as pytree
 from tilewright.errors import Error
 from tilewright.frontends.torch.sizes import Symbols, expression
 from tilewright.frontends.values import require_at_most, require_equal
-from tilewright.tensor_type import MAX_BYTES
+from tilewright.limits import MAX_BYTES
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,

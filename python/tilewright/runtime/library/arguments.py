@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilewright import symbolic as sym
+from tilewright.limits import MAX_BYTES
 from tilewright.printable import printable
 from tilewright.runtime.library.emitter import WORD, Emitter, Sizes, Word
 from tilewright.runtime.library.failing import Exits, Part, Text
 from tilewright.runtime.library.interface import BYTES, DATA, DTYPE, DTYPES, RANK, SHAPE
 from tilewright.runtime.signature import Signature
 from tilewright.symbolic import format_shape
-from tilewright.tensor_type import MAX_BYTES, TensorType, itemsize
+from tilewright.tensor_type import TensorType, itemsize
 from tilewright.value_types import plain_symbol
 
 

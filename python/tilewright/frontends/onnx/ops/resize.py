@@ -10,8 +10,9 @@ from tilewright.frontends import resampling
 from tilewright.frontends.arrays import along, as_wide_float, axes_of, clip, positions, size_from, take, where
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.values import Value, apply, scalar
+from tilewright.limits import MAX_BYTES
 from tilewright.symbolic import Dim
-from tilewright.tensor_type import FLOATS, INTEGERS, MAX_BYTES
+from tilewright.tensor_type import FLOATS, INTEGERS
 
 _ALIGNMENTS = ("asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners")
 _CROP = "tf_crop_and_resize"

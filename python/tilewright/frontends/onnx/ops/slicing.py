@@ -22,8 +22,8 @@ from tilewright.frontends.arrays import (
 from tilewright.frontends.onnx.node import Converter, Node
 from tilewright.frontends.rearranging import slice_bound
 from tilewright.frontends.values import Value, apply, require_at_most, scalar
+from tilewright.limits import MAX_BYTES
 from tilewright.symbolic import Dim
-from tilewright.tensor_type import MAX_BYTES
 
 
 def _slice(node: Node, x: Value, *inputs: Value | None) -> Value:

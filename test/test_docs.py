@@ -2,6 +2,10 @@
 
 import re
 import runpy
+import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +13,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from tilewright.cli import main, opt
 from tilewright.dialects.graph.declare import OPS
 from tilewright.passes import custom
 from tilewright.passes.registry import all_passes
@@ -19,7 +24,7 @@ DOCS = ROOT / "docs"
 each_page = pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name
 )
-# A `text` block right after an example is its output. Fragments that can't run are `py` blocks.
+# A `text` block right after an example is its output. What can't run in this process is a `py` block.
 EXAMPLE = re.compile(r"^```python\n(?P<code>.*?)^```\n(\n```text\n(?P<output>.*?)^```\n)?", re.M | re.S)
 
 
@@ -51,6 +56,8 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(TensorIntrin, "_registry", {})
     onnx.save(small_model(), "model.onnx")
+    for ending in "symbol.json", "0000.params":
+        shutil.copy(ROOT / f"test/frontends/mxnet/fixtures/blocks-{ending}", f"net-{ending}")
     text, namespace = read(page), {}
     for example in EXAMPLE.finditer(text):
         # So that a traceback has the page's line numbers.
@@ -59,6 +66,44 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
         printed = capsys.readouterr().out
         if example["output"] is not None:
             assert printed.strip() == example["output"].strip()
+
+
+def blocks(language, page):
+    return re.findall(rf"^```{language}\n(.*?)^```", read(page), re.M | re.S)
+
+
+def test_an_op_and_a_pass_in_the_repository():
+    """An op has to be declared before its dialect is loaded, so this takes a process of its own."""
+    use = """
+import tilewright as tw
+module = tw.parse('''func.func @main(%x: tensor<f32>) -> tensor<f32> {
+  %0 = "graph.scale"(%x) {factor = 1.0} : (tensor<f32>) -> tensor<f32>
+  %1 = "graph.scale"(%0) {factor = 3.0} : (tensor<f32>) -> tensor<f32>
+  return %1 : tensor<f32>
+}''')
+module = tw.passes.run(module, "drop-unit-scales")
+print(str(module).count("graph.scale"), *tw.compile(tw.gradient(module))(2))
+"""
+    # The workers don't know the op, and need not: they only get loop functions.
+    code = "\n".join([*blocks("py", DOCS / "passes.md"), use])
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout == "1 6.0 3.0\n", done.stderr
+
+
+def test_only_the_example_that_needs_a_gpu_is_not_run():
+    assert {page.name for page in DOCS.glob("*.md") if blocks("py", page)} <= {"passes.md", "gpus.md"}
+
+
+@each_page
+def test_commands_have_the_flags_and_the_scripts_exist(page):
+    for line in "".join(blocks("sh", page)).splitlines():
+        match shlex.split(line, comments=True):
+            case ["tilewright", *words]:
+                assert main._parser().parse_args(words).command == words[0]
+            case ["tilewright-opt", *words]:
+                assert opt._parser().parse_args(opt._spell_out(words)).pipeline
+    for path in re.findall(r"\b(?:benchmarks|examples|tools|test)/[\w/]+\.py\b", read(page)):
+        assert (ROOT / path).exists()
 
 
 @each_page

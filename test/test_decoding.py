@@ -8,7 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, LlamaForCausalLM
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from tokenizers.pre_tokenizers import Whitespace
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    LlamaConfig,
+    LlamaForCausalLM,
+    PreTrainedTokenizerFast,
+)
 
 import tilewright as tw
 from tilewright import graph, symbolic
@@ -27,7 +36,12 @@ llama = example("llama")
 
 
 @pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("llama")
+
+
+@pytest.fixture(scope="module")
+def tiny(folder):
     """Its configuration, its module, and the logits that transformers gives after each of TOKENS."""
     torch.manual_seed(0)
     sizes = {"hidden_size": 96, "intermediate_size": 128, "num_attention_heads": 6, "num_key_value_heads": 2}
@@ -38,7 +52,7 @@ def tiny(tmp_path_factory):
         for weight in reference.parameters():
             weight.add_(torch.randn_like(weight) * 0.2 * (weight.ndim == 1))
         logits = reference(torch.tensor(TOKENS)[None]).logits[0].numpy()
-    reference.save_pretrained(folder := tmp_path_factory.mktemp("llama"))
+    reference.save_pretrained(folder)
     config, weights = llama.load(folder)
     return config, llama.build(config, weights), logits
 
@@ -72,6 +86,16 @@ def test_no_kernel_copies_the_cache(tiny, pipeline):
     sizes = {"n": 1, "start": length - 1, "capacity": length}
     largest = max(symbolic.evaluate(each.size, sizes) for each in allocated)
     assert largest <= config.heads * length < config.shared_heads * config.head_size * length
+
+
+def test_the_example_continues_a_prompt(tiny, folder, monkeypatch, capsys):
+    words = Tokenizer(WordLevel({f"w{k}": k for k in range(100)}, "w0"))
+    words.pre_tokenizer = Whitespace()
+    PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
+    prompt = " ".join(f"w{token}" for token in TOKENS)
+    monkeypatch.setattr(sys, "argv", ["generate.py", prompt, "--model", str(folder), "--tokens", "1"])
+    example("generate").main()
+    assert f"\nw{tiny[2][-1].argmax()}\n" in capsys.readouterr().out
 
 
 @pytest.mark.models

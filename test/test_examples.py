@@ -8,15 +8,11 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SCRIPTS = [path for path in sorted(EXAMPLES.glob("*.py")) if '"__main__"' in path.read_text("utf-8")]
-# This one downloads a model, and test_decoding.py runs it.
+# This one needs a model, and test_decoding.py runs it on one.
 SCRIPTS = [path for path in SCRIPTS if path.name != "generate.py"]
-CASES = [
-    pytest.param(path, id=path.name, marks=[pytest.mark.models] if path.name.startswith("train_") else [])
-    for path in SCRIPTS
-]
 
 
-@pytest.mark.parametrize("script", CASES)
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
 def test_example(script, tmp_path):
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

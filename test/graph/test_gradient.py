@@ -9,8 +9,9 @@ from onnx import helper
 
 import tilewright as tw
 from frontends.onnx_models import floats, make_model, weights
-from support.differences import assert_close, check_gradient, check_second_order, module_of
+from support.differences import assert_close, check_gradient, check_second_order
 from support.graphs import random
+from support.programs import module_of
 from tilewright import graph, loop, passes
 
 ROW, X = graph.Tensor(("n",), "float64"), random(3, dtype="float64")

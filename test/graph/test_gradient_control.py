@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import tilewright as tw
-from support.differences import assert_close, check_gradient, check_second_order, module_of
+from support.differences import assert_close, check_gradient, check_second_order
 from support.graphs import random
+from support.programs import module_of
 from tilewright import graph
 from tilewright.graph import prelude
 

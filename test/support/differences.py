@@ -3,16 +3,8 @@
 import numpy as np
 
 import tilewright as tw
-from tilewright import graph
 
 STEP = 1e-6
-
-
-def module_of(code, **params):
-    bb, variables = graph.Builder(), [graph.Var(*entry) for entry in params.items()]
-    with bb.function("main", variables):
-        bb.emit_func_output(code(bb, *variables))
-    return bb.get()
 
 
 def differences(function, arrays, name):

@@ -7,8 +7,10 @@ from random import Random
 import psutil
 
 import tilewright as tw
+from support.graphs import random
+from support.programs import module_of
 from support.schedules import matmul
-from tilewright import tuning
+from tilewright import graph, tuning
 from tilewright.targets import host_target
 
 FACTORS = [2, 3, 4, 5, 6, 12]
@@ -75,3 +77,22 @@ def is_running(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def by_factor(speeds):
+    return lambda trace, _: speeds.get(factor_of(trace), 0.5)
+
+
+def kept_factor(database, result):
+    return factor_of(database.verdict(result.tasks[0].task.key).trace)
+
+
+def layers(rows="n"):
+    weights = [random(16, 16, seed=k) for k in range(3)]
+
+    def code(bb, x):
+        for weight in weights:
+            x = graph.relu(x @ weight)
+        return graph.softmax(x)
+
+    return module_of(code, x=graph.Tensor((rows, 16), "float32"))

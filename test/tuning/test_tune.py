@@ -1,4 +1,4 @@
-"""What `tune` tries, keeps and resumes. Speeds are made up, so that no test depends on the machine."""
+"""What `tune` tries, resumes and reports. Speeds are made up, so that no test depends on the machine."""
 
 import re
 import sys
@@ -11,85 +11,17 @@ import tilewright as tw
 from support.graphs import random
 from support.programs import module_of
 from support.schedules import matmul
-from support.tuning import FACTORS, Pretend, factor_of, split_rows, tune_pretending
+from support.tuning import (
+    FACTORS,
+    Pretend,
+    by_factor,
+    factor_of,
+    kept_factor,
+    layers,
+    split_rows,
+    tune_pretending,
+)
 from tilewright import graph, loop, tuning
-from tilewright.tuning import model_check, table
-
-
-@pytest.fixture
-def database(tmp_path):
-    return tuning.Database(tmp_path / "tuning.db")
-
-
-def by_factor(speeds):
-    return lambda trace, _: speeds.get(factor_of(trace), 0.5)
-
-
-def kept_factor(database, result):
-    return factor_of(database.verdict(result.tasks[0].task.key).trace)
-
-
-def layers(rows="n"):
-    weights = [random(16, 16, seed=k) for k in range(3)]
-
-    def code(bb, x):
-        for weight in weights:
-            x = graph.relu(x @ weight)
-        return graph.softmax(x)
-
-    return module_of(code, x=graph.Tensor((rows, 16), "float32"))
-
-
-def test_equal_kernels_are_one_task():
-    product, softmax = tuning.extract_tasks(layers(), threads=1, dims={"n": [128, 16]})
-    assert (product.calls, softmax.calls) == (3, 1)
-    assert product.sizes == ({"n": 16}, {"n": 128})
-    assert [each.role for each in product.args_info] == ["input", "weight", "output"]
-    assert str(product.args_info[0].type) == "float32(n, 16)"
-
-
-def test_a_key_ignores_the_names_of_symbols_but_not_sizes_threads_or_targets():
-    def key(rows="n", target="cpu:haswell", threads=1):
-        return tuning.extract_tasks(layers(rows), target, threads)[0].key
-
-    assert key() == key("sequence")
-    assert len({key(), key(32), key(threads=2), key(target="cpu:znver3")}) == 4
-
-
-def test_tasks_are_weighted_by_their_share_of_the_time(database):
-    result, _ = tune_pretending(database, None, layers(), space=lambda sch: [])
-    assert [task.share for task in result.tasks] == [0.75, 0.25]
-
-
-def test_the_default_is_first_and_the_fastest_is_kept(database):
-    result, bench = tune_pretending(database, by_factor({3: 1.2, 4: 1.5}))
-    assert bench.events[:2] == [("build", None), ("run", None)]
-    assert [factor_of(trace) for kind, trace in bench.events if kind == "run"].count(4) == 2
-    assert (kept_factor(database, result), result.tasks[0].gain, result.trials) == (4, 1.5, 1 + len(FACTORS))
-    program = matmul()
-    tuned = tw.compile(program.module, threads=1, database=database.path)
-    assert (len(tuned.tuning.hits), tuned.tuning.misses) == (1, ())
-    assert tuned.source("llvm")[0] != tw.compile(program.module, threads=1).source("llvm")[0]
-    np.testing.assert_allclose(tuned(*program.arrays), program.oracle(*program.arrays), atol=1e-5)
-
-
-def test_a_lucky_measurement_is_not_kept(database):
-    result, _ = tune_pretending(database, lambda trace, request: 2.0 if request.rounds <= 5 else 0.9)
-    assert (kept_factor(database, result), result.gain) == (None, 1)
-
-
-def test_a_gain_within_the_noise_is_not_kept(database):
-    result, _ = tune_pretending(database, by_factor({2: 1.01}))
-    assert kept_factor(database, result) is None
-
-
-def test_a_winner_may_be_slower_at_no_sample_size(database):
-    speeds = by_factor({2: (3.0, 0.9), 3: (1.1, 1.1)})
-    result, _ = tune_pretending(database, speeds, matmul("m").module, dims={"m": [16, 128]})
-    assert kept_factor(database, result) == 3
-    tuned = tw.compile(matmul("m").module, threads=1, database=database)
-    a, b = random(7, 8), random(8, 16)
-    np.testing.assert_allclose(tuned(a, b), a @ b, atol=1e-5)
 
 
 def test_failures_are_recorded_and_passed_over(database):
@@ -104,14 +36,6 @@ def test_a_second_run_measures_only_what_is_new(database):
     built = [factor_of(trace) for kind, trace in first.events + second.events if kind == "build" and trace]
     assert sorted(built) == FACTORS
     assert result.tasks[0].earlier_trials == 4
-
-
-def test_an_earlier_winner_stays_while_it_holds(database):
-    tune_pretending(database, by_factor({4: 1.5}))
-    result, _ = tune_pretending(database, by_factor({4: 1.4}))
-    assert (kept_factor(database, result), result.tasks[0].gain) == (4, 1.4)
-    result, _ = tune_pretending(database, by_factor({4: 0.8}))
-    assert (kept_factor(database, result), result.tasks[0].gain) == (None, 1)
 
 
 def test_the_budget_ends_a_search_that_has_no_end(database):
@@ -152,50 +76,6 @@ def test_a_strategy_is_called_in_order(database):
     assert calls == ["initialize", "pre", "generate", [0.5], "generate", "post"]
 
 
-def progress(share, history=(), trials=1):
-    task = tuning.extract_tasks(matmul().module)[0]
-    return tuning.TaskProgress(task, 1.0, share, trials=trials, history=[(0, 0, gain) for gain in history])
-
-
-def test_round_robin_gives_each_a_turn():
-    tasks, order = [progress(0.1), progress(0.9)], []
-    for _ in range(4):
-        (chosen := tuning.RoundRobin().next_task(tasks)).history.append((0, 0, 1))
-        order.append(chosen.share)
-    assert order == [0.9, 0.1, 0.9, 0.1]
-
-
-def test_expected_gain_follows_the_time_and_the_progress():
-    choose = tuning.ExpectedGain().next_task
-    assert choose([progress(0.1), progress(0.9)]).share == 0.9
-    assert choose([progress(0.1), progress(0.9, [1] * 30, trials=240)]).share == 0.1
-    assert choose([progress(0.3, [1, 1.2], 16), progress(0.7, [1, 1], 16)]).share == 0.3
-
-
-@pytest.mark.parametrize(
-    ("in_model", "neighbor", "kept"), [(0.8, 1, False), (1.25, 1, True), (1.25, 2, False)]
-)
-def test_the_whole_model_has_the_last_word(database, monkeypatch, in_model, neighbor, kept):
-    """The model is really built and run, with and without the winners. Only the times are replaced."""
-    take_turns = model_check.ModelCheck._take_turns
-
-    def with_set_times(self, *arguments):
-        times = take_turns(self, *arguments)
-        assert times.shape[1:] == (2, 4)
-        return np.ones_like(times) * np.array([[1000] * 4, [1000 / in_model] * 3 + [1000 * neighbor]])
-
-    def copy_sums(sch):
-        sch.cache_write(sch.get_block("matmul"), 0, "local")
-
-    monkeypatch.setattr(model_check.ModelCheck, "_take_turns", with_set_times)
-    monkeypatch.setattr(tuning.LocalRunner, "run", Pretend(lambda *_: 2.0).run)
-    monkeypatch.setattr(tuning.LocalBuilder, "build", Pretend(None).build)
-    result = tw.tune(layers(), threads=1, database=database, space=copy_sums, show=False)
-    assert (database.verdict(result.tasks[0].task.key).trace is not None) == kept
-    assert result.model_gain == pytest.approx(4 / 3.4 if kept else 1)
-    assert "there is no such block" in result.tasks[1].problem
-
-
 def test_real_trials_leave_the_results_as_they_were(database, capsys):
     strategy = tuning.EvolutionarySearch(2, 3, population_size=8)
     result = tw.tune(
@@ -206,12 +86,6 @@ def test_real_trials_leave_the_results_as_they_were(database, capsys):
     tuned, x = tw.compile(layers(), threads=2, database=database), random(21, 16)
     assert (len(tuned.tuning.hits), tuned.tuning.misses) == (2, ())
     np.testing.assert_allclose(tuned(x), tw.compile(layers())(x), atol=1e-5)
-
-
-def test_a_scheduled_kernel_is_left_alone(database):
-    result = tw.tune(matmul().schedule().mod, database=database, show=False)
-    assert result.tasks == []
-    assert "nothing to tune" in table.lines(result)[-1]
 
 
 def test_names_in_the_report_stay_text(database, tmp_path):
@@ -282,48 +156,6 @@ def test_refusals(options, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(tw.Error, match=re.escape(message)):
         tw.tune(matmul("m").module, **options)
-
-
-def test_a_later_run_at_other_sizes_keeps_the_earlier_ones_as_fast(database):
-    def speeds(trace, request):
-        table = {2: {1: 1.1, 128: 1.5}, 3: {1: 2.0, 128: 0.3}}.get(factor_of(trace), {})
-        return tuple(table.get(sizes["m"], 0.5) for sizes in request.sizes)
-
-    tune_pretending(database, speeds, matmul("m").module, dims={"m": [1, 128]})
-    result, _ = tune_pretending(database, speeds, matmul("m").module)
-    assert kept_factor(database, result) == 2
-    assert "only m = 1 was measured" in result.notes[0]
-
-
-def test_a_winner_whose_confirmation_was_cut_short_gets_it_later(database):
-    def cut_short(trace, request):
-        return tuning.OUT_OF_TIME if request.rounds > 5 else by_factor({4: 3.0})(trace, request)
-
-    assert kept_factor(database, tune_pretending(database, cut_short)[0]) is None
-    result, _ = tune_pretending(database, by_factor({4: 3.0}), strategy=tuning.EvolutionarySearch())
-    assert kept_factor(database, result) == 4
-
-
-def test_the_runner_up_is_confirmed_when_the_best_was_lucky(database):
-    def speed(trace, request):
-        return {2: 5.0 if request.rounds <= 5 else 0.9, 3: 2.0}.get(factor_of(trace), 0.5)
-
-    assert kept_factor(database, tune_pretending(database, speed)[0]) == 3
-
-
-@pytest.mark.parametrize("later", [{}, {2: 1.1}])
-def test_a_merge_keeps_the_faster_winner(database, tmp_path, later):
-    result, _ = tune_pretending(database, by_factor({4: 3.0}))
-    tune_pretending(tmp_path / "later.db", by_factor(later))
-    database.merge(tmp_path / "later.db")
-    assert kept_factor(database, result) == 4
-
-
-def test_equal_kernels_at_other_sizes_are_measured_at_all_of_them():
-    shapes = {"x": graph.Tensor(("a", 16), "float32"), "y": graph.Tensor(("b", 16), "float32")}
-    module = module_of(lambda _, x, y: (x @ random(16, 16), y @ random(16, 16, seed=1)), **shapes)
-    (task,) = tuning.extract_tasks(module, dims={"a": 1, "b": [512, 4096]})
-    assert task.sizes == ({"a": 1}, {"a": 512}, {"a": 4096})
 
 
 @pytest.mark.parametrize("function", [graph.argsort, graph.sort, graph.nonzero, graph.cumsum])

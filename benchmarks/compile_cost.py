@@ -33,6 +33,7 @@ print(json.dumps([time.time(), sum(data.nbytes for data in module.weights.values
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
     weight_bytes: int
 
@@ -44,7 +45,7 @@ def cold_and_warm(path, dims):
 
 def measure(path, dims, cache):
     command = [sys.executable, "-c", PROGRAM, path, json.dumps(dims)]
-    start = time.time()
+    start, cpu_start = time.time(), children_cpu_seconds()
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, env=os.environ | {"TILEWRIGHT_CACHE": cache}
     ) as child:
@@ -52,7 +53,13 @@ def measure(path, dims, cache):
         if child.returncode:
             raise tw.Error(f"{path}: compiling it in a fresh process failed with status {child.returncode}")
         end, weight_bytes = json.load(child.stdout)
-    return Cost(end - start, peak, weight_bytes)
+    return Cost(end - start, children_cpu_seconds() - cpu_start, peak, weight_bytes)
+
+
+def children_cpu_seconds():
+    """Of the processes that have ended, and of their workers."""
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def watch_memory(child):

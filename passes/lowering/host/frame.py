@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from mlir import ir
-from mlir.dialects import arith, cf, llvm, scf
+from mlir.dialects import arith, cf, llvm
 
 from tilewright import symbolic as sym
 from tilewright.dialects import pointers
@@ -93,10 +93,12 @@ class Frame:
         if sym.prove_nonnegative(margin):
             yield
             return
-        branch = scf.IfOp(arith.cmpi(Predicate.sge, self.size(margin), word(0)))
-        with ir.InsertionPoint(branch.then_block), self._index.scope():
+        # Not an scf.if: lowering one moves all the rest of its block, which takes quadratic time in all.
+        inside = self._last.create_before()
+        self._branch(arith.cmpi(Predicate.sge, self.size(margin), word(0)), inside)
+        with ir.InsertionPoint(inside), self._index.scope():
             yield
-            scf.yield_([])
+            cf.br([], self._open)
 
     def read_state(self, field: int, kind: ir.Type | None = None) -> ir.Value:
         return pointers.load(kind or pointers.word(), self.state, field)

@@ -109,17 +109,18 @@ def _kernel_jobs(module: Module, target: Target) -> tuple[dict[str, Job], dict[s
     """
     kernels, symbols = launched_kernels(module), {}
     jobs: dict[str, Job] = {}
+    first_names: dict[str, str] = {}
     for launch in launches(module):
         name = callee_name(launch)
         if name not in symbols:
             symbols[name] = kernel_symbol(kernels[name])
-            if symbols[name] not in list(symbols.values())[:-1]:
+            if first_names.setdefault(symbols[name], name) == name:
                 kernels[name].attributes["sym_name"] = ir.StringAttr.get(symbols[name])
         if symbols[name] not in jobs and has_work(launch, len(returned_types(kernels[name]))):
             label = ": ".join(filter(None, [describe(launch.location), f"kernel {name}"]))
             jobs[symbols[name]] = kernel_job(label, kernels[name], symbols[name], target)
         launch.attributes["callee"] = ir.FlatSymbolRefAttr.get(symbols[name])
-    return jobs, {symbol: name for name, symbol in reversed(symbols.items())}
+    return jobs, first_names
 
 
 def _sources(device_units: list[Unit], units: list[Unit], target: Target, kind: str) -> list[str]:

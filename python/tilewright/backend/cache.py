@@ -5,18 +5,33 @@ import functools
 import hashlib
 import logging
 import os
+import random
+import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
 
-_FORMAT = b"tilewright cache 1\n"
+_MAGIC = b"tilewright cache "
+_FORMAT = _MAGIC + b"1\n"
 _HEADER_BYTES = len(_FORMAT) + hashlib.sha256().digest_size
 _DISTRIBUTIONS = ("tilewright", "llvmlite", "xtc-mlir-python-bindings")
+# A key, or the draft of its entry, which a killed writer leaves behind.
+_ENTRY_NAME = re.compile(r"[0-9a-f]{64}(\.\w+\.tmp)?")
 
-_warned_folders: set[Path] = set()
+MEGABYTE = 10**6
+_DEFAULT_CAP = 500 * MEGABYTE
+# As shares of the cap: what a sweep keeps, and what is stored between two sweeps on average.
+_KEPT, _BETWEEN_SWEEPS = 0.8, 0.02
+
+
+class Entry(NamedTuple):
+    last_used: int
+    size: int
+    path: str
 
 
 def cache_key(*parts: str) -> str:
@@ -31,6 +46,8 @@ def load(key: str) -> bytes | None:
             if os.fstat(file.fileno()).st_uid != os.geteuid():
                 return None  # Entries are code that we would run.
             header, data = file.read(_HEADER_BYTES), file.read()
+            with contextlib.suppress(OSError):  # A read-only cache is still of use.
+                os.utime(file.fileno())
     except OSError:
         return None
     return data if header == _header(key, data) else None
@@ -38,19 +55,48 @@ def load(key: str) -> bytes | None:
 
 def store(key: str, data: bytes) -> None:
     """Store `data` under `key`, or warn once that the folder can't be written."""
-    place = folder()
+    place, contents, cap = folder(), _header(key, data) + data, cap_bytes()
+    if len(contents) > cap * _KEPT:
+        return
     try:
         place.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _write_atomically(place / key, _header(key, data) + data)
+        _write_atomically(place / key, contents)
+        # Listing the folder is slow. Drawing lots for it needs no count that processes would have to share.
+        if random.SystemRandom().random() * cap * _BETWEEN_SWEEPS < len(contents):
+            shrink_to(int(cap * _KEPT))
     except OSError as error:
-        if place not in _warned_folders:
-            _warned_folders.add(place)
-            # Not warnings.warn, which `-W error` would turn into a failed compile.
-            logging.getLogger(__name__).warning(
-                "warning: can't write the kernel cache %s: %s; set TILEWRIGHT_CACHE to a writable folder",
-                place,
-                error.strerror,
-            )
+        way_out = "set TILEWRIGHT_CACHE to a writable folder"
+        _warn_once(f"can't write the kernel cache {place}: {error.strerror}; {way_out}")
+
+
+def entries() -> Iterator[Entry]:
+    """Those of any release that this user has stored. Other files in the folder are not ours to delete."""
+    with contextlib.suppress(FileNotFoundError), os.scandir(folder()) as listing:
+        for file in listing:
+            with contextlib.suppress(OSError):  # Another process has removed it, or it is another user's.
+                if _ENTRY_NAME.fullmatch(file.name) and file.is_file(follow_symlinks=False):
+                    status = file.stat()
+                    with open(file, "rb", buffering=0) as opened:
+                        start = opened.read(len(_MAGIC))
+                    if status.st_uid == os.geteuid() and _MAGIC.startswith(start):
+                        yield Entry(status.st_mtime_ns, status.st_size, file.path)
+
+
+def shrink_to(size: int) -> None:
+    """Keep the most recently used entries that take less than this many bytes."""
+    for entry in sorted(entries(), reverse=True):
+        size -= entry.size
+        if size <= 0:
+            Path(entry.path).unlink(missing_ok=True)
+
+
+def cap_bytes() -> int:
+    text = os.environ.get("TILEWRIGHT_CACHE_MB", "")
+    if re.fullmatch(r"[0-9]{1,12}", text):
+        return int(text) * MEGABYTE
+    if text:
+        _warn_once(f"TILEWRIGHT_CACHE_MB is ignored: it must be a whole number of megabytes, not {text!r}")
+    return _DEFAULT_CAP
 
 
 def folder() -> Path:
@@ -84,13 +130,20 @@ def _version(distribution: str) -> str:
         return "unknown"
 
 
+@functools.cache
+def _warn_once(message: str) -> None:
+    # Not warnings.warn, which `-W error` would turn into a failed compile.
+    logging.getLogger(__name__).warning("warning: %s", message)
+
+
 def _write_atomically(path: Path, data: bytes) -> None:
     # No fsync: an entry that a power cut tears fails its checksum.
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, suffix=".tmp")
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.", suffix=".tmp")
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
-        os.replace(temporary, path)
+        with contextlib.suppress(FileNotFoundError):  # Another process has cleared the cache.
+            os.replace(temporary, path)
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(temporary)

@@ -148,6 +148,19 @@ def tune(arguments: Namespace) -> int:
     return tuning.tune(arguments)
 
 
+def cache(arguments: Namespace) -> int:
+    from tilewright.backend import cache as kernels
+
+    if arguments.clear:
+        kernels.shrink_to(0)
+    sizes = [entry.size for entry in kernels.entries()]
+    used, cap = sum(sizes) / kernels.MEGABYTE, kernels.cap_bytes() // kernels.MEGABYTE
+    say(f"folder   {kernels.folder()}")
+    say(f"holds    {_count(len(sizes), 'kernel')}, {used:,.1f} MB")
+    say(f"cap      {cap:,} MB; TILEWRIGHT_CACHE_MB sets it")
+    return 0
+
+
 def _import(arguments: Namespace, dims: dict[str, int], given: dict[str, Array]) -> Model:
     from tilewright.cli.model import Hints, load_model
     from tilewright.cli.tuning import load_for_database

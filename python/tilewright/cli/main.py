@@ -24,7 +24,7 @@ def _dispatch(argv: Sequence[str] | None) -> int:
         say(f"tilewright {version('tilewright')}")
         return 0
     if arguments.command is None:
-        parser.error("name a command: run, bench, profile, tune or compile")
+        parser.error("name a command: run, bench, profile, tune, compile or cache")
     from tilewright.cli import commands
 
     return int(getattr(commands, arguments.command)(arguments))
@@ -81,6 +81,9 @@ def _parser() -> argparse.ArgumentParser:
         required=True,
         help="a .tw file for tw.load, or a .so file for a shared library, which gets a C header beside it",
     )
+    summary = "Show where compiled kernels are kept, and how much room they take."
+    cache = commands.add_parser("cache", help=summary, description=summary, allow_abbrev=False)
+    cache.add_argument("--clear", action="store_true", help="delete them first")
     return parser
 
 

@@ -52,7 +52,13 @@ def nested(root: ir.Operation, *names: str) -> list[ir.Operation]:
             found.append(op)
         return ir.WalkResult.ADVANCE
 
-    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    try:
+        root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    except RuntimeError as error:
+        # The bindings keep only the text of an exception in the callback.
+        if "KeyboardInterrupt" in str(error):
+            raise KeyboardInterrupt from None
+        raise
     return found
 
 

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.processes import output_of, start_python
 from tilewright.backend import workers
 from tilewright.backend.workers import JobFailed, run_jobs
 from tilewright.errors import Error
@@ -29,14 +30,7 @@ def two_fresh_workers(monkeypatch):
 
 
 def start(script, **options):
-    command = [sys.executable, "-W", "error::ResourceWarning", "-c", PRELUDE + textwrap.dedent(script)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
-
-
-def output_of(process):
-    output, errors = process.communicate(timeout=120)
-    assert (process.returncode, errors) == (0, "")
-    return output
+    return start_python(PRELUDE + textwrap.dedent(script), **options)
 
 
 def wait_until(condition):

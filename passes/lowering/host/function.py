@@ -209,6 +209,7 @@ class FunctionWriter:
         self._frame.fail_if(broken, _unmet(left, relation, right), *sides)
 
     def _check_indices(self, op: ir.Operation) -> None:
+        self._frame.leave_if_failed()  # Or what a failed kernel left would be blamed as a bad index.
         indices, extents = type_of(op.operands[0]), checks.extents_of(op)
         address, count = self.values.address(op.operands[0]), self._frame.index(indices.size)
         for column, extent in enumerate(extents):

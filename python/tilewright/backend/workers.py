@@ -20,7 +20,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from tilewright.errors import Error
 from tilewright.runtime.cpus import available_cpus
@@ -106,7 +106,7 @@ class Worker:
 
     def __init__(self) -> None:
         with _starting, contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
-            self.stderr = ours.enter_context(tempfile.TemporaryFile("a+b", buffering=0))
+            self.stderr = ours.enter_context(_scratch_file())
             requests, self.requests = _pipe(theirs, ours)
             self.replies, replies = _pipe(ours, theirs)
             pipes = (requests.fileno(), replies.fileno())
@@ -124,7 +124,8 @@ class Worker:
             _workers.add(self)
 
     def send(self, request: bytes) -> None:
-        self.stderr.truncate(0)
+        self.stderr.seek(0)  # The worker shares this position.
+        self.stderr.truncate()
         with contextlib.suppress(BrokenPipeError):  # Reading the reply will tell why it has gone.
             _write_message(self.requests, request)
 
@@ -227,6 +228,13 @@ def _exit_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)
+
+
+def _scratch_file() -> IO[bytes]:
+    """In memory where the system can do that, so that compiling needs no room on any disk."""
+    with contextlib.suppress(AttributeError, OSError):
+        return io.FileIO(os.memfd_create("tilewright"), "r+")
+    return tempfile.TemporaryFile(buffering=0)
 
 
 def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[io.FileIO, io.FileIO]:

@@ -23,6 +23,7 @@ State = ctypes.c_int64 * abi.STATE_WORDS
 # A failure's text is one of these, or has {0} and {1} for its two details.
 BAD_INDEX = "{index}"
 NO_MEMORY = "out of memory: the program could not allocate a tensor or its working space"
+NO_MEMORY_TO_COPY = "out of memory: there is no room for a copy of an input or a result"
 KERNEL_INDEX = "index {0} is out of range: a loop function used it on an axis of size {1}"
 
 

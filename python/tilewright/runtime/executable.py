@@ -10,7 +10,7 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.runtime import abi
-from tilewright.runtime.call import Call, Program
+from tilewright.runtime.call import NO_MEMORY_TO_COPY, Call, Program
 from tilewright.runtime.externs import ExternCall, Function
 from tilewright.runtime.files import as_path
 from tilewright.runtime.image import Image
@@ -139,7 +139,12 @@ class Executable:
 
     def __call__(self, /, *positional: object, **named: object) -> Any:
         self._expect_features()
-        given = self._signature.in_order(positional, named)
+        try:
+            return self._run_on_cpu(self._signature.in_order(positional, named))
+        except MemoryError:
+            raise Error(NO_MEMORY_TO_COPY) from None
+
+    def _run_on_cpu(self, given: list[Any]) -> Any:
         try:
             workspace = self._idle.pop()
         except IndexError:

@@ -18,6 +18,8 @@ from tilewright.frontends.onnx.loading import ModelLike, Source, load
 from tilewright.runtime.executable import Executable
 from tilewright.tensor_type import check_dtype
 
+__all__ = ["PreparedModel", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+
 _KEPT_VARIANTS = 32
 
 

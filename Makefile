@@ -1,13 +1,15 @@
 # make run [MODEL=model.onnx]   compile a model, check it against a reference and time it
 # make test                     lit and pytest
 # make test-models              the tests on large models
+# make test-install [PYTHONS=]  install from a wheel and a git URL, on the oldest and newest Python
 # make lint                     ruff, mypy and the import rules
 
 PYTHON ?= python3
+PYTHONS ?= python3.11 python3.14
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run test test-models lint
+.PHONY: run test test-models test-install lint
 
 # The shell reads MODEL from the environment, so that spaces and quotes in it survive.
 export MODEL
@@ -22,6 +24,9 @@ test: $(VENV)/.installed-test
 
 test-models: $(VENV)/.installed-test
 	$(BIN)/pytest -q -m models
+
+test-install:
+	tools/check_install.sh $(PYTHONS)
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
@@ -38,7 +43,7 @@ $(VENV)/.installed-test: pyproject.toml | $(BIN)/pip
 	@touch $@ $(VENV)/.installed
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
-		echo "error: Tilewright needs Python 3.11 or newer, and $(PYTHON) is older or missing;" \
-			"name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null || { \
+		echo "error: Tilewright needs Python 3.11 to 3.14, and $(PYTHON) is another version or missing;" \
+			"name one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)

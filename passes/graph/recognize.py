@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from mlir import ir
 
 from tilewright.dialects.graph import constants, ops
+from tilewright.dialects.graph.declare import GraphOp
 from tilewright.dialects.graph.elementwise import (
     add,
     divide,
@@ -14,6 +15,7 @@ from tilewright.dialects.graph.elementwise import (
     gelu,
     gelu_tanh,
     log,
+    maximum,
     multiply,
     sqrt,
     subtract,
@@ -35,13 +37,13 @@ _TOLERANCES = {"bfloat16": 8e-3, "float16": 1e-3, "float32": 3e-7, "float64": 1e
 @register("recognize")
 def recognize(module: Module) -> None:
     """Replace decomposed layer norms, log-softmaxes and GELUs by single ops."""
-    norms = [([divide], _layer_norm), ([multiply, add], _absorb_vector), ([subtract], _log_softmax)]
-    rewrite(module, [*norms, ([multiply, divide], _gelu)])
+    norms = [([divide], _layer_norm), ([multiply], _layer_norm_by_inverse), ([multiply, add], _absorb_vector)]
+    rewrite(module, [*norms, ([subtract], _log_softmax), ([multiply, divide], _gelu)])
 
 
-def _either_order(value: ir.Value) -> Iterator[tuple[ir.Value, ir.Value]]:
-    """The terms of a sum, both ways round."""
-    if (op := ops.produced_by(value, add)) is not None:
+def _either_order(value: ir.Value, kind: GraphOp = add) -> Iterator[tuple[ir.Value, ir.Value]]:
+    """The operands of a sum or a product, both ways round."""
+    if (op := ops.produced_by(value, kind)) is not None:
         a, b = op.operands
         yield from ((a, b), (b, a))
 
@@ -114,9 +116,20 @@ def _mean_of(value: ir.Value) -> ir.Value | None:
     )
 
 
-def _layer_norm(op: ir.Operation, _: Sweep) -> ir.Value | None:
-    """(x - mean(x)) / sqrt(mean((x - mean(x))**2) + epsilon)."""
-    centred, deviation = op.operands
+def _is_variance(value: ir.Value, centred: ir.Value) -> bool:
+    """mean(centred**2). Keras takes the square of mean(centred) from it, and keeps it from going below 0."""
+    for corrected, floor in _either_order(value, maximum):
+        difference = ops.produced_by(corrected, subtract)
+        if difference is not None and constants.scalar_value(floor) == 0:
+            means = (a for a, b in _either_order(difference.operands[1], multiply) if a == b)
+            if any((each := _mean_of(mean)) is not None and each == centred for mean in means):
+                value = difference.operands[0]
+    squares = _mean_of(value)
+    return squares is not None and _is_product(squares, 1, [centred] * 2)
+
+
+def _normalised(centred: ir.Value, deviation: ir.Value) -> ir.Value | None:
+    """A bare layer norm, if these are x - mean(x) and sqrt(variance + epsilon)."""
     difference, root = ops.produced_by(centred, subtract), ops.produced_by(deviation, sqrt)
     if difference is None or root is None:
         return None
@@ -124,13 +137,28 @@ def _layer_norm(op: ir.Operation, _: Sweep) -> ir.Value | None:
     if averaged is None or averaged != x:
         return None
     for variance, small in _either_order(root.operands[0]):
-        squares, epsilon = _mean_of(variance), constants.scalar_value(small)
-        if squares is not None and epsilon is not None and _is_product(squares, 1, [centred] * 2):
+        if (epsilon := constants.scalar_value(small)) is not None and _is_variance(variance, centred):
             tensor = type_of(x)
             scale, bias = (
                 broadcast_to(constants.scalar(n, tensor.dtype), shape=tensor.shape[-1:]) for n in (1, 0)
             )
             return layer_norm(x, scale, bias, epsilon=epsilon)
+    return None
+
+
+def _layer_norm(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    return _normalised(*op.operands)
+
+
+def _layer_norm_by_inverse(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    """centred * (1 / deviation), where the second may already hold the scale."""
+    for centred, factor in _either_order(op.result, multiply):
+        for inverse, scale in (factor, None), *_either_order(factor, multiply):
+            quotient = ops.produced_by(inverse, divide)
+            if quotient is None or constants.scalar_value(quotient.operands[0]) != 1:
+                continue
+            if (y := _normalised(centred, quotient.operands[1])) is not None:
+                return y if scale is None else multiply(y, scale)
     return None
 
 

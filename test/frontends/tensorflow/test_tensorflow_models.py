@@ -112,7 +112,8 @@ def test_an_attention_block():
     x = layers.Embedding(11, 16, mask_zero=True, embeddings_initializer="normal")(ids) * 20
     x = layers.LayerNormalization()(x + layers.MultiHeadAttention(2, 8)(x, x, use_causal_mask=True))
     block = randomized(keras.Model(ids, x + layers.Dense(16)(layers.Dense(32, "gelu")(x))))
-    model = tw.compile(tw.from_tensorflow(block))
+    model = tw.compile(module := tw.from_tensorflow(block))
+    assert "graph.layer_norm" in str(tw.passes.run(module, "optimize"))
     for tokens in np.array([[3, 1, 4, 1, 5], [9, 2, 6, 0, 0]], "int32"), np.array([[7]], "int32"):
         assert_matches(model, [tokens], block(tokens))
 

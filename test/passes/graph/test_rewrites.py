@@ -41,8 +41,10 @@ for _name, _op in {"add": add, "sub": subtract, "mul": multiply, "truediv": divi
     setattr(Traced, f"__r{_name}__", lambda a, b, op=_op: a.apply(op, b, a))
 Traced.__pow__ = lambda a, b: a.apply(elementwise.power, a, b)
 
-NUMPY = SimpleNamespace(erf=oracles.erf, tanh=np.tanh, sqrt=np.sqrt)
-GRAPH = SimpleNamespace(**{f: lambda x, f=f: x.apply(getattr(elementwise, f), x) for f in vars(NUMPY)})
+NUMPY = SimpleNamespace(maximum=np.maximum, erf=oracles.erf, tanh=np.tanh, sqrt=np.sqrt)
+GRAPH = SimpleNamespace(
+    **{f: lambda *xs, f=f: xs[0].apply(getattr(elementwise, f), *xs) for f in vars(NUMPY)}
+)
 
 
 def recognized(formula, *arrays):
@@ -101,7 +103,18 @@ def norm(f, x, axis=-1):
     return centred / f.sqrt(mean(centred**2, axis) + 0.01)
 
 
+def as_in_keras(f, x, g, b, floor=0, drift=mean):
+    centred = x - mean(x)
+    variance = f.maximum(mean(centred**2) - drift(centred) ** 2, floor)
+    return centred * (1 / f.sqrt(variance + 0.01) * g) + b
+
+
 NORMS = [
+    (True, as_in_keras),
+    (True, lambda f, x, g, b: as_in_keras(f, x, x, mean(x))),
+    (True, lambda f, x, g, b: 1 / f.sqrt(mean((x - mean(x)) ** 2) + 0.01) * (x - mean(x))),
+    (False, partial(as_in_keras, floor=1)),
+    (False, partial(as_in_keras, drift=lambda centred: mean(centred + 0.5))),
     (True, lambda f, x, g, b: norm(f, x)),
     (True, lambda f, x, g, b: norm(f, x) * g + b),
     (True, lambda f, x, g, b: b + g * norm(f, x)),

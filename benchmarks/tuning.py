@@ -194,7 +194,7 @@ def report_search(folder, arguments):
             )
     print_row("all", "", overall := Ratio.of(all_speeds), "", "")
     print(f"\nThe best of each search's {TRIALS} trials take turns with each other.")
-    return [] if overall.mean > 1 else ["the evolutionary search does not beat ReplayTrace"]
+    return [] if overall.low > 1 else ["the evolutionary search is not shown to beat ReplayTrace"]
 
 
 def random_candidates(task, count):

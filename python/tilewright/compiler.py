@@ -3,8 +3,9 @@
 from mlir import ir
 
 from tilewright.backend.build import build
-from tilewright.backend.units import Progress, reporting
+from tilewright.backend.units import Progress, compile_unit, reporting
 from tilewright.backend.weight_block import gather_weights
+from tilewright.backend.workers import start_ahead
 from tilewright.database.apply import apply_database
 from tilewright.database.records import RecordStore
 from tilewright.database.sqlite import PathLike, open_database
@@ -33,6 +34,9 @@ from tilewright.passes.manager import run_in_place
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.thread_pool import checked_threads
 from tilewright.targets import Target, parse_target
+
+# The graph passes take as long on so many ops as a worker takes to start.
+_MANY_OPS = 200
 
 
 def compile(
@@ -72,6 +76,8 @@ def lower(module: Module, target: Target, weights: str | None) -> Module:
         check_bounds(function)
     module = typed_copy(module)
     _prepare_main(module)
+    if len(body(main_function(module)).operations) >= _MANY_OPS:
+        start_ahead(compile_unit)
     for name, function in functions(module).items():
         if name != "main":  # So that it goes, unless main needs it.
             make_private(function)

@@ -212,3 +212,13 @@ def test_a_busy_worker_ends_with_its_parent(tmp_path):
         worker = worker_of_job()
         parent.kill()
     wait_until(lambda: has_ended(worker))
+
+
+def test_workers_that_were_started_ahead_take_the_jobs(monkeypatch):
+    monkeypatch.setattr(workers, "available_cpus", lambda: 2)
+    workers._stop_idle_workers()
+    for _ in range(2):
+        workers.start_ahead(eval)
+    ahead = {worker.process.pid for worker in workers._idle}
+    assert len(ahead) == 2
+    assert set(workers.run_jobs(eval, ["__import__('os').getpid()"] * 2)) == ahead

@@ -37,12 +37,13 @@ GOODBYE = b""
 # Imports the parent's copy of the package, wherever the path would find one.
 _BOOTSTRAP = """
 import sys
-root, requests, replies, parent, idle_seconds, *sys.path[:] = sys.argv[1:]
+root, requests, replies, parent, idle_seconds, needed, *sys.path[:] = sys.argv[1:]
 import importlib.machinery, importlib.util
 spec = importlib.machinery.PathFinder.find_spec("tilewright", [root])
 sys.modules["tilewright"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["tilewright"])
 from tilewright.backend.workers import _serve
+importlib.import_module(needed)
 _serve(int(requests), int(replies), int(parent), float(idle_seconds))
 """
 
@@ -102,15 +103,16 @@ def run_jobs(
 
 
 class Worker:
-    """The parent's end of a worker process."""
+    """The parent's end of a worker process, which imports the module `needed` as it starts."""
 
-    def __init__(self) -> None:
+    def __init__(self, needed: str = __name__) -> None:
         with _starting, contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
             self.stderr = ours.enter_context(_scratch_file())
             requests, self.requests = _pipe(theirs, ours)
             self.replies, replies = _pipe(ours, theirs)
             pipes = (requests.fileno(), replies.fileno())
-            arguments = [Path(__file__).parents[2], *pipes, os.getpid(), IDLE_SECONDS, *_import_path()]
+            root = Path(__file__).parents[2]
+            arguments = [root, *pipes, os.getpid(), IDLE_SECONDS, needed, *_import_path()]
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _BOOTSTRAP, *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
@@ -155,6 +157,14 @@ def _take_worker() -> Worker:
             worker.stop()
         return worker
     return start_worker()
+
+
+def start_ahead(function: Callable[..., Any]) -> None:
+    """Let workers import `function` on the other cores, while this process works out their jobs."""
+    count = min(available_cpus(), MAX_WORKERS)
+    with contextlib.suppress(OSError):  # If they are needed after all, starting them again says why not.
+        while count > 1 and len(_idle) < count:
+            _idle.append(Worker(function.__module__))
 
 
 def start_worker() -> Worker:

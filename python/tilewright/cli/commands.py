@@ -156,7 +156,7 @@ def cache(arguments: Namespace) -> int:
     sizes = [entry.size for entry in kernels.entries()]
     used, cap = sum(sizes) / kernels.MEGABYTE, kernels.cap_bytes() // kernels.MEGABYTE
     say(f"folder   {kernels.folder()}")
-    say(f"holds    {_count(len(sizes), 'kernel')}, {used:,.1f} MB")
+    say(f"holds    {counted(len(sizes), 'kernel')}, {used:,.1f} MB")
     say(f"cap      {cap:,} MB; TILEWRIGHT_CACHE_MB sets it")
     return 0
 

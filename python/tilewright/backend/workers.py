@@ -126,8 +126,8 @@ class Worker:
             _workers.add(self)
 
     def send(self, request: bytes) -> None:
-        self.stderr.seek(0)  # The worker shares this position.
-        self.stderr.truncate()
+        with contextlib.suppress(OSError):  # The null device can't be cut.
+            self.stderr.truncate(0)
         with contextlib.suppress(BrokenPipeError):  # Reading the reply will tell why it has gone.
             _write_message(self.requests, request)
 
@@ -241,10 +241,11 @@ def _exit_with(parent: int) -> None:
 
 
 def _scratch_file() -> IO[bytes]:
-    """In memory where the system can do that, so that compiling needs no room on any disk."""
-    with contextlib.suppress(AttributeError, OSError):
-        return io.FileIO(os.memfd_create("tilewright"), "r+")
-    return tempfile.TemporaryFile(buffering=0)
+    """A full disk costs a dying worker's last words, and not the compile."""
+    try:
+        return tempfile.TemporaryFile("a+b", buffering=0)
+    except OSError:
+        return io.FileIO(os.devnull, "r+")
 
 
 def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[io.FileIO, io.FileIO]:

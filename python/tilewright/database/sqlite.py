@@ -132,7 +132,8 @@ class Database:
         # Even a reader asks to write, so that it can undo what a killed writer began. It may be refused that.
         address = f"{self._file.as_uri()}?mode={'rwc' if create else 'rw'}"
         try:
-            with closing(sqlite3.connect(address, _WAIT_SECONDS, uri=True, isolation_level=None)) as file:
+            connection = sqlite3.connect(address, timeout=_WAIT_SECONDS, uri=True, isolation_level=None)
+            with closing(connection) as file:
                 file.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 for statement in _SCHEMA if write and not self._has_tables(file) else ():
                     file.execute(statement)

@@ -6,7 +6,7 @@ comes from the size of an empty tensor, where no element is ever addressed.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Literal
 
@@ -24,6 +24,9 @@ from tilewright.symbolic.expr import (
     sort_key,
     terms,
 )
+
+# Where cases are compared: at the edge, where rounding up adds most and least, and far out.
+_SMALL, _LARGE = (0, 1, 32), 2**16
 
 
 @lru_cache(maxsize=1 << 14)
@@ -121,10 +124,28 @@ def maximum(*values: Dim) -> Dim:
 def _extreme(kind: Literal["min", "max"], values: tuple[Dim, ...]) -> Dim:
     sign = 1 if kind == "min" else -1
     kept: list[Dim] = []
-    for value in sorted({case for each in values for case in _cases(kind, each)}, key=sort_key):
-        if not any(prove_nonnegative(sign * (value - other)) for other in kept):
-            kept = [other for other in kept if not prove_nonnegative(sign * (other - value))] + [value]
+    cases = sorted({case for each in values for case in _cases(kind, each)}, key=sort_key)
+    samples = _samples(cases)
+
+    def yields_to(value: Dim, other: Dim) -> bool:
+        is_possible = all(sign * (a - b) >= 0 for a, b in zip(samples[value], samples[other], strict=True))
+        return is_possible and prove_nonnegative(sign * (value - other))
+
+    for value in cases:
+        if not any(yields_to(value, other) for other in kept):
+            kept = [other for other in kept if not yields_to(other, value)] + [value]
     return kept[0] if len(kept) == 1 else Atom(kind, tuple(kept)).expr
+
+
+def _samples(cases: Sequence[Dim]) -> dict[Dim, list[int]]:
+    """Their values at a few sizes. A proof that fails is slow, and these rule most such pairs out."""
+    unknowns = set().union(*map(leaves, cases))
+    if len(cases) <= 2 or any(leaf.kind != "symbol" for leaf in unknowns):
+        return {case: [] for case in cases}
+    names = sorted(leaf.name for leaf in unknowns)
+    points = [dict.fromkeys(names, size) for size in (*_SMALL, _LARGE)]
+    points += [dict.fromkeys(names, size) | {name: _LARGE} for name in names for size in _SMALL]
+    return {case: [evaluate(case, point) for point in points] for case in cases}
 
 
 def _cases(kind: str, value: Dim) -> list[Dim]:

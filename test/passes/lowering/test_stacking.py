@@ -5,6 +5,7 @@ import pytest
 
 from tilewright import symbolic as sym
 from tilewright.passes.lowering.stacking import stack
+from tilewright.symbolic.bounds import prove_nonnegative as prove
 
 SIZES = ["0", "3", "7*n", "n*m", "m*m", "2*(n // 3)*k", "min(n, 5)", "k + 1", "n - 4", "5*m"]
 
@@ -31,3 +32,14 @@ def test_buffers_that_live_at_once_never_overlap(seed, most_cases, monkeypatch):
 def test_small_buffers_share_the_place_of_a_large_one():
     n = sym.symbol("n")
     assert stack([(0, 1), (2, 4), (3, 4), (4, 5), (0, 5)], [3 * n, n, n, n, n])[1] == 4 * n
+
+
+def test_heights_that_cross_are_not_put_to_the_prover(monkeypatch):
+    """Its failures took minutes for a training step with a symbolic batch and length."""
+    sizes = map(sym.parse_dim, ["4096*((n + 31) // 32)*b", "192*b*n", "64*((b*n*n + 3) // 4)"])
+    arguments, asked = ([(0, 0), (1, 1), (2, 2)], list(sizes)), []
+    monkeypatch.setattr(
+        "tilewright.symbolic.algebra.prove_nonnegative", lambda x: asked.append(x) or prove(x)
+    )
+    assert sym.evaluate(stack(*arguments)[1], {"b": 1, "n": 32}) == 16384
+    assert all(len(sym.terms(each)) == 1 for each in asked)

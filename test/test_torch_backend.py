@@ -157,6 +157,16 @@ def convolutional():
     ), normal(2, 4, 8, 9)
 
 
+def rarer_windows():
+    return nn.Sequential(
+        nn.ConvTranspose2d(4, 4, 2, 1, output_padding=(2, 0), dilation=3),
+        nn.Conv2d(4, 4, 3, (2, 3), (0, 1), groups=4),
+        nn.AvgPool2d(3, 2, 1, ceil_mode=True, count_include_pad=False),
+        nn.AvgPool2d(2, 1, divisor_override=3),
+        nn.AvgPool2d(2),
+    ), normal(2, 4, 7, 14)
+
+
 def transformer():
     layer = nn.TransformerEncoderLayer(8, 2, 16, 0, "gelu", batch_first=True)
     return nn.Sequential(nn.Embedding(5, 8), layer), torch.tensor([[0, 3, 3], [4, 1, 0]])
@@ -167,7 +177,11 @@ def dense():
 
 
 @pytest.mark.parametrize(
-    "make", [dense, *(pytest.param(f, marks=pytest.mark.models) for f in (convolutional, transformer))]
+    "make",
+    [
+        dense,
+        *(pytest.param(f, marks=pytest.mark.models) for f in (convolutional, rarer_windows, transformer)),
+    ],
 )
 def test_a_training_step(calls, make):
     def step(model, function):

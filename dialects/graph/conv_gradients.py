@@ -105,6 +105,14 @@ def conv_filter_gradient(
     return compute((*window, groups, depth, filters), element, "conv")
 
 
+def padding_after(
+    positions: Shape, window: Shape, space: Shape, strides: Ints, dilations: Ints, before: Shape
+) -> Shape:
+    """How far the last window reaches past the end of each axis. It is negative where that falls short."""
+    rows = zip(positions, strides, window, dilations, before, space, strict=True)
+    return tuple((n - 1) * stride + (k - 1) * gap + 1 - low - size for n, stride, k, gap, low, size in rows)
+
+
 def filter_gradient_by_conv(
     x: Term, g: Term, *, window: Shape, strides: Ints, dilations: Ints, groups: int
 ) -> Term:
@@ -113,8 +121,7 @@ def filter_gradient_by_conv(
     depth, filters, axes = channels // groups, g.shape[-1] // groups, range(1, count + 1)
     image = x.reshape((batch, *space, groups, depth)).transpose([count + 2, *axes, count + 1, 0])
     image = _channels_first(image.reshape((depth, *space, groups * batch)))
-    rows = zip(g.shape[1:], strides, window, dilations, space, strict=False)
-    after = [(n - 1) * stride + (k - 1) * gap + 1 - size for n, stride, k, gap, size in rows]
+    after = padding_after(g.shape[1:-1], window, x.shape[1:-1], strides, dilations, (0,) * count)
     taps, steps = g.transpose([count + 1, 0, *axes]), {"strides": dilations, "dilations": strides}
     sums = emit(conv, image, taps, before=[0] * count, after=after, groups=groups, **steps)
     return (
@@ -124,7 +131,7 @@ def filter_gradient_by_conv(
     )
 
 
-def _image_gradient(
+def image_gradient(
     g: Term, w: Term, space: Shape, *, strides: Ints, dilations: Ints, before: Shape, groups: int
 ) -> Term:
     """What no window reached gets zeros."""
@@ -134,8 +141,7 @@ def _image_gradient(
         for axis, stride in enumerate(strides, 1):
             g = spaced(g, axis, stride)
         g, strides = _channels_first(g), (1,) * len(strides)
-    rows = zip(g.shape[2:], strides, w.shape[2:], dilations, before, space, strict=True)
-    after = tuple((n - 1) * stride + (k - 1) * gap + 1 - low - size for n, stride, k, gap, low, size in rows)
+    after = padding_after(g.shape[2:], w.shape[2:], space, strides, dilations, before)
     return conv_transposed(g, w, strides, dilations, before, after, groups)
 
 
@@ -144,7 +150,7 @@ def _conv_gradient(
     g: Term, _: Term, x: Term, w: Term, *, before: Shape, after: Shape, **geometry: Any
 ) -> Gradients:
     of_filters = filter_gradient(x, g, w.shape[2:], before=before, after=after, **geometry)
-    return [_image_gradient(g, w, x.shape[2:], before=before, **geometry), of_filters]
+    return [image_gradient(g, w, x.shape[2:], before=before, **geometry), of_filters]
 
 
 def filter_gradient(x: Term, g: Term, window: Shape, *, before: Shape, after: Shape, **geometry: Any) -> Term:
@@ -167,7 +173,7 @@ def _filter_gradient_gradient(
     sums: Term, _: Term, x: Term, g: Term, *, window: Shape, **geometry: Any
 ) -> Gradients:
     w, none = _as_filters(sums), (0,) * len(window)
-    of_x = _image_gradient(_channels_first(g), w, x.shape[1:-1], before=none, **geometry)
+    of_x = image_gradient(_channels_first(g), w, x.shape[1:-1], before=none, **geometry)
     of_g = emit(conv, _channels_first(x), w, before=none, after=none, **geometry)
     return [_channels_last(of_x), _channels_last(of_g)]
 

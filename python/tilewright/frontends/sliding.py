@@ -9,7 +9,7 @@ from tilewright.dialects.graph import elementwise, reduction, window
 from tilewright.dialects.graph.declare import GraphOp
 from tilewright.frontends.arrays import clip, drop_axes, full, positions, take, where, with_new_axis
 from tilewright.frontends.values import Value, apply
-from tilewright.symbolic import Dim
+from tilewright.symbolic import Dim, Shape
 from tilewright.tensor_type import accumulator
 
 
@@ -62,16 +62,22 @@ def pooled(op: GraphOp, x: Value, slides: Sequence[Slide]) -> Value:
 def averaged(x: Value, slides: Sequence[Slide], counted: Sequence[Slide] | None = None) -> Value:
     """The mean of each window, or 0 for an empty one. Only the padding that `counted` has counts."""
     sums = pooled(window.window_sum, x.astype(accumulator(x.dtype)), slides)
+    return (sums / window_counts(x.shape, sums.dtype, slides, counted)).astype(x.dtype)
+
+
+def window_counts(
+    shape: Shape, dtype: str, slides: Sequence[Slide], counted: Sequence[Slide] | None
+) -> Value | Dim:
+    """What `averaged` divides each window's sum by."""
     extents, beyond = [], []
-    for extent, slide, own in zip(x.shape, slides, counted or [Slide()] * x.rank, strict=True):
+    for extent, slide, own in zip(shape, slides, counted or [Slide()] * len(shape), strict=True):
         rest = replace(slide, before=slide.before - own.before, after=slide.after - own.after)
         is_whole = rest.before == rest.after == 0
         extents.append(slide.span if is_whole else own.before + extent + own.after)
         beyond.append(rest)
     if all(slide.before == slide.after == 0 for slide in beyond):
-        return (sums / sym.product(slide.size for slide in slides)).astype(x.dtype)
-    counts = pooled(window.window_sum, full(extents, 1, sums.dtype), beyond)
-    return (sums / clip(counts, 1, None)).astype(x.dtype)
+        return sym.product(slide.size for slide in slides)
+    return clip(pooled(window.window_sum, full(extents, 1, dtype), beyond), 1, None)
 
 
 def adaptive_windows(extent: Dim, count: Dim) -> tuple[Value, Value]:

@@ -1,50 +1,39 @@
 """The backward ops that PyTorch doesn't decompose. Only `torch.compile` meets them, in training."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import reduction, updates, window
 from tilewright.dialects.graph.adjoints import Term
-from tilewright.dialects.graph.conv_gradients import filter_gradient
-from tilewright.frontends.arrays import full, moved, sliced, where, with_new_axis
-from tilewright.frontends.sliding import Slide, adaptive_windows, geometry, pooled
+from tilewright.dialects.graph.conv_gradients import filter_gradient, image_gradient, padding_after
+from tilewright.dialects.graph.pool_gradients import window_spread
+from tilewright.frontends.arrays import full, moved, where, with_new_axis
+from tilewright.frontends.sliding import adaptive_windows, geometry, window_counts
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import each_axis, widened
 from tilewright.frontends.torch.ops.attention import for_each_head, scale_of, scores_of
 from tilewright.frontends.torch.ops.contraction import matmul
-from tilewright.frontends.torch.ops.pooling import slides_of
+from tilewright.frontends.torch.ops.pooling import counted_padding, slides_of
 from tilewright.frontends.torch.sizes import Number
-from tilewright.frontends.transposed_conv import conv_transpose
 from tilewright.frontends.values import Value, apply, from_ir
-from tilewright.symbolic import Shape
 
 
 def _total(x: Value, *axes: int) -> Value:
     return apply(reduction.reduce_sum, x, axes=axes)
 
 
-def _spread(y: Value, w: Value, slides: Sequence[Slide], space: Shape, groups: int) -> Value:
-    """The transpose of a convolution whose input had this `space`."""
-    cuts = list(map(Slide.ending_with, slides, y.shape[2:], space))
-    return conv_transpose(y, w, groups=groups, **geometry(cuts))
-
-
 def _convolution(node: Node, gradient: Value, x: Value, w: Value, _: Any, *arguments: Any) -> list[Value]:
     *rows, is_transposed, _, groups, _ = arguments
-    strides, pads, dilations = (each_axis(row, x.rank - 2) for row in rows)
-    slides = list(map(Slide, w.shape[2:], strides, dilations, pads, pads))
-    if is_transposed:
-        for_input = apply(window.conv, gradient, w, groups=groups, **geometry(slides))
-        for_input = sliced(for_input, {axis: (0, size, 1) for axis, size in enumerate(x.shape)})
-    else:
-        for_input = _spread(gradient, w, slides, x.shape[2:], groups)
-
+    strides, before, dilations = (tuple(each_axis(row, x.rank - 2)) for row in rows)
+    steps: dict[str, Any] = {"strides": strides, "dilations": dilations, "before": before, "groups": groups}
+    # A transposed convolution is the way back of a plain one, from `gradient` to `x`.
     image, taps = (Term(each.mlir) for each in ((gradient, x) if is_transposed else (x, gradient)))
-    # A transposed convolution's extra output may hold windows that no input has.
-    reached = list(map(Slide.ending_with, slides, taps.shape[2:], image.shape[2:]))
-    for_weights = from_ir(filter_gradient(image, taps, w.shape[2:], groups=groups, **geometry(reached)).value)
+    after = padding_after(taps.shape[2:], w.shape[2:], image.shape[2:], strides, dilations, before)
+    if is_transposed:
+        for_input = apply(window.conv, gradient, w, after=after, **steps)
+    else:
+        for_input = from_ir(image_gradient(taps, Term(w.mlir), x.shape[2:], **steps).value)
+    for_weights = from_ir(filter_gradient(image, taps, w.shape[2:], after=after, **steps).value)
     return [for_input, for_weights, _total(gradient, 0, *range(2, x.rank)).reshape(gradient.shape[1:2])]
 
 
@@ -62,19 +51,11 @@ def _max_pool(count: int) -> Converter:
 
 def _average_pool(node: Node, gradient: Value, x: Value, *arguments: Any) -> Value:
     *rows, ceil_mode, counts_padding, divisor = arguments
-    slides, gradient = slides_of(x, 2, ceil_mode, *rows, [1])[-2:], widened(gradient)
+    slides, gradient = slides_of(x, 2, ceil_mode, *rows, [1]), widened(gradient)
     if divisor is None:
-        margins = [slide.before * counts_padding for slide in slides]
-        counted = full(
-            [n + 2 * margin for n, margin in zip(x.shape[-2:], margins, strict=True)], 1, gradient.dtype
-        )
-        rest = [
-            replace(s, before=s.before - n, after=s.after - n) for s, n in zip(slides, margins, strict=True)
-        ]
-        divisor = pooled(window.window_sum, counted, rest)
-    planes = (gradient / divisor).reshape((sym.product(x.shape[:-2]), 1, *gradient.shape[-2:]))
-    ones = full((1, 1, *(slide.size for slide in slides)), 1, planes.dtype)
-    return _spread(planes, ones, slides, x.shape[-2:], 1).reshape(x.shape)
+        divisor = window_counts(x.shape, gradient.dtype, slides, counted_padding(slides, counts_padding))
+    sizes = [slide.size for slide in slides]
+    return apply(window_spread, gradient / divisor, shape=x.shape, window=sizes, **geometry(slides))
 
 
 def _adaptive_average(node: Node, gradient: Value, x: Value) -> Value:

@@ -74,10 +74,12 @@ def _average_pool(
     slides = slides_of(x, count, ceil_mode, sizes, strides, padding, [1])
     if divisor is not None:
         return pooled(window.window_sum, widened(x), slides) / divisor
-    # What `ceil_mode` added never counts.
-    return averaged(
-        x, slides, [replace(slide, after=slide.before) for slide in slides] if counts_padding else None
-    )
+    return averaged(x, slides, counted_padding(slides, counts_padding))
+
+
+def counted_padding(slides: Sequence[Slide], counts_padding: bool) -> list[Slide] | None:
+    """What `ceil_mode` added never counts."""
+    return [replace(slide, after=slide.before) for slide in slides] if counts_padding else None
 
 
 def _adaptive_average(node: Node, x: Value, sizes: Sequence[Dim]) -> Value:

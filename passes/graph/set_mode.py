@@ -5,10 +5,11 @@ from mlir import ir
 from tilewright import symbolic as sym
 from tilewright.dialects.diagnostics import errors_at
 from tilewright.dialects.functions import append_input
-from tilewright.dialects.graph import checks, constants, in_place, modes, ops
+from tilewright.dialects.graph import checks, in_place, modes, ops
+from tilewright.dialects.graph.adjoints import Term, emit, number
 from tilewright.dialects.graph.declare import Requirement, expect
-from tilewright.dialects.graph.elementwise import add, cast, divide, maximum, multiply, sqrt, subtract
-from tilewright.dialects.graph.movement import reshape, size_value
+from tilewright.dialects.graph.elementwise import add, cast, maximum, multiply, sqrt, subtract, where
+from tilewright.dialects.graph.movement import broadcast_to, collapse_sum, reshape
 from tilewright.dialects.graph.reduction import reduce_mean
 from tilewright.dialects.module import Module, main_function
 from tilewright.dialects.types import type_of
@@ -38,13 +39,13 @@ def set_mode(module: Module, option: str = "") -> None:
 def statistics(module: Module) -> list[ir.Value]:
     """The running means and variances of the module's batch norms, as they are stored."""
     norms = nested(module.mlir.operation, _BATCH_NORM)
-    return [_stored(operand) for op in norms for operand in list(op.operands)[3:]]
+    return [_forms(operand)[-1] for op in norms for operand in list(op.operands)[3:]]
 
 
-def _stored(value: ir.Value) -> ir.Value:
-    while (op := ops.produced_by(value, cast, reshape)) is not None:
-        value = op.operands[0]
-    return value
+def _forms(value: ir.Value) -> list[ir.Value]:
+    """A statistic as its layer reads it, and so on back to how it is stored."""
+    op = ops.produced_by(value, cast, reshape, broadcast_to)
+    return [value] if op is None else [value, *_forms(op.operands[0])]
 
 
 def _vectors(op: ir.Operation) -> list[ir.Value]:
@@ -54,12 +55,8 @@ def _vectors(op: ir.Operation) -> list[ir.Value]:
     return [reshape(vector, shape=(*type_of(vector).shape, *units)) for vector in vectors]
 
 
-def _number(value: float, like: ir.Value) -> ir.Value:
-    return constants.scalar(value, type_of(like).dtype)
-
-
 def _factor(op: ir.Operation, scale: ir.Value, variance: ir.Value) -> ir.Value:
-    return divide(scale, sqrt(add(variance, _number(ops.attributes(op)["epsilon"], variance))))
+    return (Term(scale) / emit(sqrt, Term(variance) + ops.attributes(op)["epsilon"])).value
 
 
 def _evaluated(op: ir.Operation) -> ir.Value:
@@ -78,7 +75,7 @@ def _set_training(module: Module) -> None:
     count = sum(op.name == _DROPOUT for op in layers)
     seed = append_input(main, SEED, TensorType((), "int64")) if count else None
     moved: dict[ir.Value, ir.Value] = {}
-    for number, op in enumerate(layers):
+    for position, op in enumerate(layers):
         with ir.InsertionPoint(op), op.location, errors_at(op.location):
             expect(
                 op.parent == main,
@@ -88,7 +85,7 @@ def _set_training(module: Module) -> None:
             if ops.declaration(op) is modes.batch_norm:
                 replace(op, _normalized_by_batch(op, moved))
             else:
-                own = add(multiply(seed, _number(len(layers), seed)), _number(number, seed))
+                own = (Term(seed) * len(layers) + position).value
                 replace(op, modes.with_dropped(op.operands[0], own, **ops.attributes(op)))
     # Last, so that a call that fails a check changes nothing.
     with ir.InsertionPoint(end := terminator(body(main))), end.location:
@@ -106,16 +103,25 @@ def _normalized_by_batch(op: ir.Operation, moved: dict[ir.Value, ir.Value]) -> i
     size = sym.product(type_of(x).shape[axis] for axis in axes)
     if not sym.prove_less(0, size):  # An empty batch would leave the running statistics NaN.
         checks.require(Requirement(1, "<=", size))
-    count = cast(size_value(value=size), dtype=type_of(x).dtype)
-    one = _number(1, x)
-    unbiased = multiply(variance, divide(count, maximum(subtract(count, one), one)))
-    for running, seen in zip(list(op.operands)[3:], (mean, unbiased), strict=True):
-        if producer(stored := _stored(running)) is None:
-            moved[stored] = _blended(moved.get(stored, stored), seen, attributes["momentum"])
+    count = number(size, type_of(x).dtype)
+    unbiased = Term(variance) * (count / emit(maximum, count - 1, 1))
+    # One value says nothing of the variance, so a last batch of one row must not shrink it.
+    share = emit(where, count > 1, number(attributes["momentum"], count.dtype), 0)
+    for running, seen in zip(list(op.operands)[3:], (Term(mean), unbiased), strict=True):
+        if producer(stored := _forms(running)[-1]) is None:
+            old = Term(moved.get(stored, stored))
+            new = old.astype(seen.dtype) * (1 - share) + _as_stored(seen, running) * share
+            moved[stored] = new.astype(old.dtype).value
     return conform(add(multiply(centred, _factor(op, scale, variance)), bias), type_of(op.result))
 
 
-def _blended(old: ir.Value, seen: ir.Value, momentum: float) -> ir.Value:
-    wide, seen = cast(old, dtype=type_of(seen).dtype), reshape(seen, shape=type_of(old).shape)
-    new = add(multiply(wide, _number(1 - momentum, wide)), multiply(seen, _number(momentum, wide)))
-    return cast(new, dtype=type_of(old).dtype)
+def _as_stored(seen: Term, running: ir.Value) -> Term:
+    """An instance norm repeats its statistics for each example. They move towards the mean of those."""
+    for form in map(Term, _forms(running)):
+        if (view := form.made_by(broadcast_to)) is None:
+            seen = seen.reshape(form.shape)
+        else:
+            source = view[0][0].type
+            total = collapse_sum(seen.reshape(form.shape), source.shape)
+            seen = total * source.size / form.type.size
+    return seen

@@ -102,6 +102,7 @@ def test_layers():
             graph.bias_add(x, x[:, 0], axis=0),
             graph.ewise_fma(x, row, 2),
             graph.collapse_sum(graph.stop_gradient(x), (1, N)),
+            graph.batch_norm(x, row, -row, 2 * row, row * row, epsilon=0.1),
         ]
 
     def oracle(x, row):
@@ -111,6 +112,7 @@ def test_layers():
             *(softmax, np.log(softmax), x, oracles.layer_norm(x, 1, 0, 1e-5)),
             *(oracles.gelu_tanh(x), oracles.layer_norm(x, row, -row, 0.1)),
             *(x + row, x + x[:, :1], x * row + 2, x.sum(0, keepdims=True)),
+            (x - 2 * row) / np.sqrt(row * row + 0.1) * row - row,
         ]
 
     check(function, oracle, X, ROW, symbolic=[M])

@@ -50,6 +50,44 @@ def test_weights_and_running_statistics_follow_pytorch():
         tw.Trainer(tw.from_torch(model, batch[0]), "cross_entropy", SGD())
 
 
+def test_an_instance_norms_running_statistics_follow_pytorch():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.InstanceNorm1d(2, affine=True, track_running_stats=True), nn.Flatten())
+    batch, sizes = (torch.randn(5, 2, 3), torch.arange(5)), [{0: torch.export.Dim("batch")}]
+    own = tw.Trainer(tw.from_torch(model.eval(), batch[0], dynamic_shapes=sizes), "cross_entropy", SGD(0.1))
+    own.step(*batch)
+    pytorch_step(model.train(), torch.optim.SGD(model.parameters(), 0.1), *batch)
+    assert len(own.weights) == 4
+    assert_same_weights(own, model, atol=1e-6)
+
+
+class Taught(nn.Module):
+    """Only the student learns, and the other layers don't even decay."""
+
+    def __init__(self):
+        super().__init__()
+        self.student, self.teacher, self.detached, self.fixed = (nn.Linear(4, 4) for _ in range(4))
+        self.fixed.requires_grad_(False)
+
+    def forward(self, x):
+        y = self.student(x)
+        with torch.no_grad():
+            hint = self.teacher(y)
+        return self.fixed(y * hint + self.detached(y).detach())
+
+
+def test_what_pytorch_does_not_train_stays_as_it_is():
+    torch.manual_seed(0)
+    model, batch = Taught(), (torch.from_numpy(X), torch.from_numpy(LABELS))
+    before = str(program := torch.export.export(model, batch[:1]))
+    own = tw.Trainer(tw.from_torch(program), "cross_entropy", SGD(0.5, weight_decay=0.1), frozen=["fixed.b*"])
+    optimizer = torch.optim.SGD(model.parameters(), 0.5, weight_decay=0.1)
+    for _ in range(2):
+        assert own.step(*batch) == pytest.approx(pytorch_step(model, optimizer, *batch), abs=1e-5)
+    assert_same_weights(own, model, atol=1e-5)
+    assert str(program) == before
+
+
 def test_pytorchs_dropout_is_kept_for_training():
     layers = nn.Dropout(0.1), nn.Dropout2d(0.2), nn.Dropout(0.3, inplace=True)
     program = torch.export.export(nn.Sequential(nn.Tanh(), *layers).eval(), (torch.ones(2, 3, 4, 4),))

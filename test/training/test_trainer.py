@@ -73,6 +73,11 @@ def test_a_bad_batch_changes_nothing():
         assert snapshot(own) == before
 
 
+def test_one_value_leaves_the_running_statistics():
+    (own := trainer()).step(X[:1], LABELS[:1])
+    assert [name for name in WEIGHTS if (own.weights[name] != WEIGHTS[name]).any()] == ["bias"]
+
+
 def test_the_step_is_a_module_like_any_other():
     own, twin = trainer(), trainer()
     step = tw.compile(tw.parse(str(own.module)))

@@ -6,12 +6,13 @@ from mlir import ir
 
 from tilewright.dialects.functions import append_input, input_names, set_results
 from tilewright.dialects.graph import constants, in_place
+from tilewright.dialects.graph.adjoints import Term, is_zeros
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.graph.elementwise import add
 from tilewright.dialects.graph.movement import reshape
 from tilewright.dialects.module import Module, main_function
 from tilewright.dialects.types import type_of
-from tilewright.dialects.walk import body, terminator, users
+from tilewright.dialects.walk import body, terminator
 from tilewright.graph.builder import emitting_at
 from tilewright.passes.graph.append_loss import append_loss, chosen_result
 from tilewright.passes.graph.dce import eliminate_dead_code
@@ -45,19 +46,19 @@ def _scalar(main: ir.Operation, output: str) -> ir.Value:
 
 def add_updates(module: Module, weights: Sequence[str], optimizer: Optimizer) -> None:
     """Have a module that gives a loss also improve these inputs, in place. Its state becomes more inputs."""
-    eliminate_dead_code(module)
+    advice = "pass the first values of some inputs as weights=, or set requires_grad on PyTorch's parameters"
+    expect(bool(weights), f"there are no weights to train: {advice}")
+    differentiate(module, weights, None)
     main = main_function(module)
-    used = {name for name, value in zip(input_names(main), body(main).arguments, strict=True) if users(value)}
-    trained = [name for name in weights if name in used]  # The others would only decay.
-    expect(bool(trained), "there are no weights to train: pass the first values of some inputs as weights=")
-    differentiate(module, trained, None)
-    main = main_function(module)
-    loss, *gradients = (end := terminator(body(main))).operands
+    loss, *found = (end := terminator(body(main))).operands
+    # A weight that no gradient reaches would only decay.
+    gradients = {name: each for name, each in zip(weights, found, strict=True) if not is_zeros(Term(each))}
+    expect(bool(trained := list(gradients)), "there are no weights to train: no gradient reaches any of them")
     inputs = dict(zip(input_names(main), body(main).arguments, strict=True))
     state = optimizer.state_types({name: type_of(inputs[name]) for name in trained})
     for name, each in {**state, RATE: TensorType((), "float64")}.items():
         inputs[name] = append_input(main, name, each)
-    values = inputs | dict(zip(map(gradient_name, trained), gradients, strict=True))
+    values = inputs | {gradient_name(name): each for name, each in gradients.items()}
     with emitting_at(end, module) as (bb, _):
         given = {name: bb._var(value, name) for name, value in values.items()}
         new = {name: bb._value(var) for name, var in emit_updates(bb, optimizer, trained, given).items()}
@@ -67,3 +68,4 @@ def add_updates(module: Module, weights: Sequence[str], optimizer: Optimizer) ->
         for name, value in new.items():
             in_place.write(inputs[name], value, (0,) * type_of(value).rank)
         set_results(main, {"loss": loss})
+    eliminate_dead_code(module)

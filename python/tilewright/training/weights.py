@@ -51,7 +51,7 @@ def take_weights(
     weights_to_inputs(model, [name for name in values if name not in inputs])
     types = input_types(model)
     arrays = {name: _owned(name, value, types[name]) for name, value in values.items()}
-    if fixed := _matching(list(arrays), frozen):
+    if fixed := _matching(list(stored | arrays), frozen) & arrays.keys():
         bind(model, {name: arrays.pop(name) for name in sorted(fixed)})  # As constants, they are packed once.
     drop_unused_weights(model)
     floats = [name for name, array in arrays.items() if array.dtype.name in FLOATS]

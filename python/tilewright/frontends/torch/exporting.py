@@ -18,6 +18,7 @@ from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
 from tilewright.frontends.torch.decompositions import adjusted
 from tilewright.frontends.torch.idle_dropout import keeping_idle_dropout
+from tilewright.frontends.torch.no_grad import detaching
 from tilewright.frontends.torch.whole_sequences import WholeSequences
 
 # The args and the kwargs.
@@ -59,7 +60,7 @@ def exported(module: torch.nn.Module, examples: Examples, dynamic_shapes: Any) -
 
 
 def decomposed(program: ExportedProgram, converted: Collection[str]) -> ExportedProgram:
-    with _reported("PyTorch can't decompose the model"), keeping_idle_dropout(program):
+    with _reported("PyTorch can't decompose the model"), keeping_idle_dropout(program), detaching(program):
         return program.run_decompositions(adjusted(torch.export.default_decompositions(), converted))
 
 

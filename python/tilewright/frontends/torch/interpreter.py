@@ -66,7 +66,8 @@ class Scope:
         array, store = snapshot(tensor), self.into.module.weights
         if (name := self.into.weight_names.get(id(tensor))) is None:
             return from_array(array, store)
-        return from_weight(array, store, name, is_buffer=not isinstance(tensor, torch.nn.Parameter))
+        is_trained = isinstance(tensor, torch.nn.Parameter) and tensor.requires_grad
+        return from_weight(array, store, name, is_buffer=not is_trained)
 
     def _convert(self, node: fx.Node) -> Any:
         if node.target is operator.getitem:

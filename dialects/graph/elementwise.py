@@ -208,6 +208,14 @@ def _power_gradient(g: Term, y: Term, a: Term, b: Term) -> Gradients:
     return [g * b * lower, g * y * emit(log, emit(where, a.equals(0), 1, a))]
 
 
+@gradient_of(atan2)
+def _atan2_gradient(g: Term, _: Term, a: Term, b: Term) -> Gradients:
+    """At the origin it is 0."""
+    square = a * a + b * b
+    share = g / emit(where, square.equals(0), 1, square)
+    return [share * b, -(share * a)]
+
+
 def _to_the_chosen(g: Term, a: Term, b: Term, is_b_chosen: Term, is_a_chosen: Term) -> Gradients:
     """A tie is shared evenly."""
     shared = emit(where, a.equals(b), g * 0.5, g)
@@ -239,7 +247,6 @@ GRADIENTS.update(
         remainder: lambda g, y, a, b: [g, -(g * emit(floor_divide, a, b))],
         maximum: lambda g, y, a, b: _to_the_chosen(g, a, b, a < b, b < a),
         minimum: lambda g, y, a, b: _to_the_chosen(g, a, b, b < a, a < b),
-        atan2: lambda g, y, a, b: [(share := g / (a * a + b * b)) * b, -(share * a)],
         ewise_fma: lambda g, y, a, b, c: [g * b, g * a, g],
         where: lambda g, y, test, a, b: [None, emit(where, test, g, 0), emit(where, test, 0, g)],
         negative: lambda g, y, x: [-g],

@@ -80,6 +80,12 @@ def test_equal_initializers_of_an_onnx_model_stay_apart():
     np.testing.assert_allclose([of_a, of_b], [x.sum(0), np.full(20, 2)], rtol=1e-6)
 
 
+def test_an_onnx_norm_of_zeros_has_no_nan():
+    nodes = [helper.make_node("LpNormalization", ["x"], ["z"]), helper.make_node("ReduceL2", ["z"], ["y"])]
+    module = tw.from_onnx(make_model(nodes, {"x": floats(2, 3)}))
+    assert gradient_at(module, np.zeros((2, 3), "float32"))[0].tolist() == [[0] * 3] * 2
+
+
 def test_a_rule_replaces_an_ops_own_while_it_is_registered():
     module = module_of(lambda bb, x: graph.sum(graph.rint(x) * x), x=ROW)
     with graph.register_gradient("rint", lambda bb, call, g: [g]):

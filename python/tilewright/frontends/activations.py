@@ -5,7 +5,7 @@ import math
 from tilewright.dialects.graph import elementwise
 from tilewright.frontends.arrays import clip, equal, where
 from tilewright.frontends.training_marks import without_gradient
-from tilewright.frontends.values import Operand, Value, apply
+from tilewright.frontends.values import Operand, Value, apply, scalar
 from tilewright.tensor_type import FLOATS, SIGNED
 
 
@@ -23,8 +23,20 @@ def is_infinite(x: Value) -> Value:
     return equal(apply(elementwise.absolute, x), math.inf)
 
 
+def clamped(x: Value, low: Operand | None, high: Operand | None, is_flat_at_limits: bool = False) -> Value:
+    """`clip`, whose gradient at a limit is 1, or else 0, where that of `maximum` would be a half."""
+    if x.dtype not in FLOATS:
+        return clip(x, low, high)
+    precedes = elementwise.less_equal if is_flat_at_limits else elementwise.less
+    for limit, order in (low, 1), (high, -1):
+        if limit is not None:
+            limit = limit if isinstance(limit, Value) else scalar(limit, x.dtype)
+            x = where(apply(precedes, *(x, limit)[::order]) | apply(elementwise.isnan, limit), limit, x)
+    return x
+
+
 def leaky_relu(x: Value, slope: Operand) -> Value:
-    return where(x < 0, x * slope, x)
+    return where(x <= 0, x * slope, x)  # In each framework, the gradient at 0 is the slope.
 
 
 def hard_sigmoid(x: Value, slope: float, offset: float) -> Value:

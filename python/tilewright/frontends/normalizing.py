@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, modes, reduction, window
-from tilewright.frontends.arrays import axis_of, per_channel
+from tilewright.frontends.arrays import axis_of, equal, per_channel, where
 from tilewright.frontends.sliding import Slide, pooled
 from tilewright.frontends.values import Value, apply
 from tilewright.tensor_type import FLOATS, accumulator
@@ -25,7 +25,13 @@ def l1_norm(x: Value, axes: Sequence[int]) -> Value:
 
 
 def l2_norm(x: Value, axes: Sequence[int]) -> Value:
-    return apply(elementwise.sqrt, total(x * x, axes))
+    return root(total(x * x, axes))
+
+
+def root(x: Value, order: float = 2) -> Value:
+    """A norm from its sum. At 0 it passes on no gradient, since the infinite slope there would give NaN."""
+    x = where(equal(x, 0), 0, x)
+    return apply(elementwise.sqrt, x) if order == 2 else apply(elementwise.power, x, 1 / order)
 
 
 def root_mean_square(x: Value, axes: Sequence[int], epsilon: float) -> Value:

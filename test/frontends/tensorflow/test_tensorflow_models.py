@@ -178,3 +178,13 @@ def test_gradients_by_the_names_of_variables():
         found, [value, *tape.gradient(value, model.trainable_variables)], strict=True
     ):
         np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-5)
+
+
+def test_gradients_at_the_corners_of_activations():
+    def loss(x):
+        clipped = tf.raw_ops.ClipByValue(t=x, clip_value_min=0.0, clip_value_max=6.0)
+        return tf.reduce_sum(tf.nn.relu6(x) + 2 * clipped + 4 * tf.nn.leaky_relu(x, 0.125))
+
+    module = tw.from_tensorflow(tf.function(loss).get_concrete_function(tf.TensorSpec([5])))
+    _, found = tw.compile(tw.gradient(module))(np.float32([-1, 0, 3, 6, 7]))
+    assert found.tolist() == [0.5, 2.5, 7, 6, 4]

@@ -122,6 +122,21 @@ AT_ZERO_AND_FAR_OUT = """
     x.norm()
     x ** 2
 """
+AT_TIES_AND_ROWS_OF_ZEROS = """
+    x.norm(dim=1)
+    x.norm(3, dim=1)
+    F.normalize(x, eps=0.5)
+    F.cosine_similarity(x, x.flip(0), eps=0.5)
+    torch.cdist(x, x)
+    x.std(1)
+    torch.atan2(x, x.flip(0))
+    x.sinc()
+    x.clamp(0, 1)
+    x.clamp(min=x.flip(0))
+    F.relu6(x)
+    F.hardswish(x)
+    F.hardsigmoid(x)
+"""
 ON_AN_IMAGE = """
     F.interpolate(x, scale_factor=1.5, mode="bilinear")
     F.pad(x, (1, 2, 1, 0), "reflect")
@@ -139,6 +154,11 @@ ON_AN_IMAGE = """
     x.index_put((torch.tensor([1]),), x[0] * 2)
     torch.einsum("abij,ackj->bik", x, x)
 """
+
+
+def test_functions_at_ties_and_rows_of_zeros():
+    rows = torch.tensor([[0, 0, 0, 0], [1, 3, -1, 6], [2, 2, 2, 2], [0, 1, 0, -3]]).double()
+    check(Functions(AT_TIES_AND_ROWS_OF_ZEROS, rows), (torch.tensor(1.0),))
 
 
 @pytest.mark.models

@@ -98,7 +98,8 @@ def test_core_aten_is_covered():
         1 << j.abs(), i ^ 5, 7 % j, 7 // j, 7.5 / j, j * 2**33, b & True, b / 2, j.exp(), x.clamp(min=j)
         j.clamp(max=x), torch.maximum(b, ~b), b.logical_not(), j ** j.abs(), x.masked_fill(b, -inf)
         j.masked_fill(b, 2.7), torch.where(b, 1, 0), torch.where(b, h, d), g.double(), x.view(torch.int32)
-        h.view(torch.bfloat16), i.to(torch.int8), x.long(), b.half(), g.exp(), h / 3
+        h.view(torch.bfloat16), i.to(torch.int8), x.long(), b.half(), g.exp(), h / 3, e.sinc(), j.sinc()
+        e.clamp(min=e[:, None]), e.clamp(max=e[:, None])
         """
     ],
 )

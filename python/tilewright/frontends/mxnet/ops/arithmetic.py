@@ -7,8 +7,8 @@ from functools import partial
 
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import expect
-from tilewright.frontends.activations import hard_sigmoid, sign, softsign, truncated
-from tilewright.frontends.arrays import along, as_wide_float, clip, equal, full, where
+from tilewright.frontends.activations import clamped, hard_sigmoid, sign, softsign, truncated
+from tilewright.frontends.arrays import along, as_wide_float, equal, full, where
 from tilewright.frontends.mxnet.node import Converter, Node
 from tilewright.frontends.training_marks import without_gradient
 from tilewright.frontends.values import Value, apply, scalar
@@ -128,7 +128,7 @@ def _clip(node: Node, x: Value) -> Value:
     low, high = (
         scalar(bound, "float64").astype(x.dtype) if x.dtype not in FLOATS else bound for bound in bounds
     )
-    return clip(x, low, high)
+    return clamped(x, low, high)
 
 
 def _where(node: Node, condition: Value, a: Value, b: Value) -> Value:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from tilewright.dialects.graph import elementwise, reduction
+from tilewright.dialects.graph import reduction
 from tilewright.dialects.graph.declare import GraphOp, expect
 from tilewright.frontends.arrays import axes_of, axis_of, drop_axes
 from tilewright.frontends.mxnet.node import Converter, Node
-from tilewright.frontends.normalizing import mean
+from tilewright.frontends.normalizing import l1_norm, l2_norm, mean
 from tilewright.frontends.searching import top_k
 from tilewright.frontends.values import Value, apply
 from tilewright.frontends.wrappers import widened
@@ -23,9 +23,7 @@ def _reduced(node: Node, x: Value, reducer: GraphOp | Callable[[Value, Sequence[
 def _norm(node: Node, x: Value) -> Value:
     order = node.integer("ord", 2)
     expect(order in (1, 2), f"ord must be 1 or 2, not {order}")
-    if order == 1:
-        return _reduced(node, apply(elementwise.absolute, x), reduction.reduce_sum)
-    return apply(elementwise.sqrt, _reduced(node, x * x, reduction.reduce_sum))
+    return _reduced(node, x, l1_norm if order == 1 else l2_norm)
 
 
 def _search(op: GraphOp) -> Converter:

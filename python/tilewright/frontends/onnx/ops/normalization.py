@@ -118,7 +118,8 @@ def _lp_norm(node: Node, x: Value) -> Value:
     expect(order in (1, 2), f"p must be 1 or 2, not {order}")
     wide = x.astype(accumulator(x.dtype))
     norm = (l1_norm if order == 1 else l2_norm)(wide, [axis_of(node.integer("axis"), x.rank)])
-    return where(apply(elementwise.equal, norm, 0), 0, wide / norm).astype(x.dtype)
+    is_zero = apply(elementwise.equal, norm, 0)
+    return where(is_zero, 0, wide / where(is_zero, 1, norm)).astype(x.dtype)
 
 
 def _local_response_norm(node: Node, x: Value) -> Value:

@@ -5,6 +5,7 @@ import math
 from tilewright.dialects.graph import constants, elementwise, ops
 from tilewright.dialects.graph.declare import GraphOp
 from tilewright.frontends.activations import (
+    clamped,
     elu,
     is_infinite,
     leaky_relu,
@@ -139,7 +140,7 @@ _BROADCASTING: dict[str, Converter] = {
     ),
     "Bitcast": lambda node, x: apply(elementwise.bitcast, x, dtype=node["type"]),
     "Cast": lambda node, x: x.astype(node["DstT"]),
-    "ClipByValue": lambda node, x, low, high: clip(clip(x, None, high), low, None),
+    "ClipByValue": lambda node, x, low, high: clamped(clamped(x, None, high), low, None),
     "DivNoNan": lambda node, a, b: where(equal(b, 0), 0, a / b),
     "Elu": lambda node, x: elu(x),
     "Equal": _equal,
@@ -155,7 +156,7 @@ _BROADCASTING: dict[str, Converter] = {
     "MulNoNan": lambda node, a, b: where(equal(b, 0), 0, a * b),
     "NotEqual": lambda node, a, b: ~_equal(node, a, b),
     "Reciprocal": lambda node, x: 1 / x,
-    "Relu6": lambda node, x: clip(x, 0, 6),
+    "Relu6": lambda node, x: clamped(x, 0, 6, is_flat_at_limits=True),
     "RightShift": _shift(elementwise.right_shift),
     "Round": lambda node, x: apply(elementwise.rint, x) if x.dtype in FLOATS else x,
     "Rsqrt": widened(lambda node, x: 1 / apply(elementwise.sqrt, x)),

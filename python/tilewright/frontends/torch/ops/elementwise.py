@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from tilewright.dialects.graph import elementwise as ops
 from tilewright.dialects.graph.declare import GraphOp
-from tilewright.frontends.activations import is_infinite, softplus, truncated
-from tilewright.frontends.arrays import clip, equal, full, where
+from tilewright.frontends.activations import clamped, is_infinite, softplus, truncated
+from tilewright.frontends.arrays import equal, full, where
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value, promoted
 from tilewright.frontends.torch.sizes import Number
@@ -74,9 +74,18 @@ def _round_to(node: Node, x: Value, decimals: int) -> Value:
     return apply(ops.rint, x * scale) / scale if decimals >= 0 else apply(ops.rint, x / scale) * scale
 
 
-def _clamp(node: Node, x: Value, *limits: Number | None) -> Value:
+def _clamp(node: Node, x: Value, *limits: Number | None, is_flat_at_limits: bool = False) -> Value:
     low, high = (None if limit is None else promoted(node.dtype, limit)[0] for limit in limits)
-    return clip(promoted(node.dtype, x)[0], low, high)
+    return clamped(promoted(node.dtype, x)[0], low, high, is_flat_at_limits)
+
+
+def _ramp(x: Value) -> Value:
+    return clamped(x + 3, 0, 6, is_flat_at_limits=True)
+
+
+def _sinc(x: Value) -> Value:
+    angle = where(is_zero := equal(x, 0), 1, x * math.pi)  # 0 / 0 would make the gradient NaN.
+    return where(is_zero, 1, apply(ops.sin, angle) / angle)
 
 
 def _softplus(x: Value, beta: Value, threshold: Value) -> Value:
@@ -143,6 +152,7 @@ CONVERTERS: dict[str, Converter] = {
     "log2": _arithmetic(lambda x: apply(ops.log, x.astype("float64")) / math.log(2)),
     "log10": _arithmetic(lambda x: apply(ops.log, x.astype("float64")) / math.log(10)),
     "erfc": _arithmetic(lambda x: 1 - apply(ops.erf, x.astype("float64"))),
+    "sinc": _arithmetic(_sinc),
     "hypot": _arithmetic(_hypotenuse),
     "fmax": _arithmetic(_skipping_nan(ops.maximum)),
     "fmin": _arithmetic(_skipping_nan(ops.minimum)),
@@ -155,7 +165,9 @@ CONVERTERS: dict[str, Converter] = {
     "trunc": _rounding(truncated),
     "round.decimals": _round_to,
     "clamp.default|Tensor": _clamp,
-    "hardtanh": _clamp,
+    "hardtanh": functools.partial(_clamp, is_flat_at_limits=True),
+    "hardsigmoid": _arithmetic(lambda x: _ramp(x) / 6),
+    "hardswish": _arithmetic(lambda x: x * _ramp(x) / 6),
     "leaky_relu": _arithmetic(lambda x, slope: where(x > 0, x, x * slope)),
     "elu": _arithmetic(_elu),
     "softplus": _arithmetic(_softplus),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, reduction, scans, sorting
@@ -18,7 +18,7 @@ from tilewright.frontends.arrays import (
     where,
     with_new_axis,
 )
-from tilewright.frontends.normalizing import l2_norm
+from tilewright.frontends.normalizing import l2_norm, root
 from tilewright.frontends.searching import argsort
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import promoted, reduced_axes, widened, with_axis
@@ -63,6 +63,11 @@ def _variance_and_mean(
     return [each.reshape(node.shape) for each in reversed(found)]
 
 
+def _deviation_and_mean(*arguments: Any, **named: Any) -> list[Value]:
+    variance, mean = _variance_and_mean(*arguments, **named)
+    return [root(variance), mean]
+
+
 def norm(x: Value, order: float, axes: Sequence[int]) -> Value:
     if order == 2:
         return l2_norm(x, axes)
@@ -74,7 +79,7 @@ def norm(x: Value, order: float, axes: Sequence[int]) -> Value:
     if order in (0, 1):
         return apply(reduction.reduce_sum, magnitude, axes=axes)
     total = apply(reduction.reduce_sum, apply(elementwise.power, magnitude, order), axes=axes)
-    return apply(elementwise.power, total, 1 / order)
+    return root(total, order)
 
 
 def _vector_norm(node: Node, x: Value, order: float, dims: Dims, keepdim: bool) -> Value:
@@ -182,6 +187,8 @@ CONVERTERS: dict[str, Converter] = {
     "any.default|dim|dims": _any,
     "var.correction": lambda *arguments, **named: _variance_and_mean(*arguments, **named)[0],
     "var_mean.correction": _variance_and_mean,
+    "std.correction": lambda *arguments, **named: _deviation_and_mean(*arguments, **named)[0],
+    "std_mean.correction": _deviation_and_mean,
     "linalg_vector_norm": _vector_norm,
     "_cdist_forward": _distances,
     "_pdist_forward": _distances_within,

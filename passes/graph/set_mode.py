@@ -1,5 +1,7 @@
 """Writes out dropout and batch norm, as they act in evaluation or in training."""
 
+import warnings
+
 from mlir import ir
 
 from tilewright import symbolic as sym
@@ -105,6 +107,9 @@ def _normalized_by_batch(op: ir.Operation, moved: dict[ir.Value, ir.Value]) -> i
         checks.require(Requirement(1, "<=", size))
     count = number(size, type_of(x).dtype)
     unbiased = Term(variance) * (count / emit(maximum, count - 1, 1))
+    if attributes["momentum"] == 0:  # An export can't tell this from PyTorch's cumulative average.
+        problem = "a batch norm's momentum is 0 or None, so training leaves its running statistics alone"
+        warnings.warn(f"{problem}; give it a momentum such as 0.1", stacklevel=2)
     # One value says nothing of the variance, so a last batch of one row must not shrink it.
     share = emit(where, count > 1, number(attributes["momentum"], count.dtype), 0)
     for running, seen in zip(list(op.operands)[3:], (Term(mean), unbiased), strict=True):

@@ -144,3 +144,9 @@ def test_a_fine_tuning_step_of_minilm():
         )
     with torch.no_grad():
         np.testing.assert_allclose(own.predict(*batch[:2]), logits(*batch[:2]), atol=1e-4)
+
+
+def test_statistics_that_would_never_move_get_a_warning():
+    module = tw.from_torch(nn.BatchNorm1d(4, momentum=None).eval(), torch.from_numpy(X))
+    with pytest.warns(UserWarning, match="momentum is 0 or None"):
+        tw.passes.run(module, "set-mode{training}")

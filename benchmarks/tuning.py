@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+import timeit
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -26,9 +27,12 @@ from models import print_heading, print_row
 from tilewright import graph, loop, tuning
 from tilewright.backend.roofline import peak_flops
 from tilewright.cli.terminal import Parser, exit_status
+from tilewright.database.apply import scheduled
 from tilewright.database.records import mean_speed
+from tilewright.dialects.context import mlir_context
 from tilewright.targets import host_target
 from tilewright.tuning import table
+from tilewright.tuning.measure.arguments import made_up
 from tilewright.tuning.search.strategy import program_identity
 
 LEAST_TRIALS_A_SECOND = 3
@@ -38,6 +42,8 @@ LEAST_GAIN = 0.98
 BUDGET_TOLERANCE = 0.1
 
 PEAK_SECONDS, SEEDS, TRIALS, UNSEEN = 60, 5, 48, 64
+# They take about as long as one run of the loop of multiply-adds.
+CALLS_A_RUN = 5
 # A model is built and timed again until each interval reaches no further than this from its middle.
 PRECISION, FEWEST_BUILDS, MOST_BUILDS = 0.01, 5, 16
 SECONDS_A_CASE, FEWEST_ROUNDS = 2, 12
@@ -129,14 +135,19 @@ class Bench:
         built, other = self._build([trace, rival])
         return self._run(built, 61, other).speed
 
-    def share_of_peak(self, trace):
-        """The kernel and the loop of multiply-adds take turns."""
-        (built,) = self._build([trace])
-        rounds = [(self.task.flops / self._run(built, 5).seconds[0], peak_flops()) for _ in range(11)]
-        return [
-            *map(statistics.median, zip(*rounds, strict=True)),
-            statistics.median(a / b for a, b in rounds),
-        ]
+
+def share_of_peak(task, trace):
+    """The compiled kernel and the loop of multiply-adds take turns. Each turn is the best of seven runs."""
+    with mlir_context():
+        kernel = tw.compile(scheduled(task.text, trace), threads=1)
+    inputs = [made_up(each, {}, 0) for each in task.args_info if each.role != "output"]
+
+    def flops():
+        seconds = min(timeit.repeat(lambda: kernel(*inputs), number=CALLS_A_RUN, repeat=7))
+        return task.flops * CALLS_A_RUN / seconds
+
+    rounds = [(flops(), peak_flops()) for _ in range(21)]
+    return [*map(statistics.median, zip(*rounds, strict=True)), statistics.median(a / b for a, b in rounds)]
 
 
 def best_found(database):
@@ -153,9 +164,8 @@ def report_peak(folder, arguments):
         (progress,) = result.tasks
         rate, trace = (progress.trials - progress.failures) / result.seconds, best_found(database)
         with tuning.LocalBuilder() as builder, tuning.LocalRunner() as runner:
-            bench = Bench(progress.task, builder, runner)
-            flops, peak, share = bench.share_of_peak(trace)
-            speed = bench.measure([trace], 41)[0].speed
+            speed = Bench(progress.task, builder, runner).measure([trace], 41)[0].speed
+        flops, peak, share = share_of_peak(progress.task, trace)
         rates = (f"{each / 1e9:.0f} GFLOP/s" for each in (flops, peak))
         print_row(name, f"{result.seconds:.1f}", f"{rate:.1f}", *rates, f"{share:.0%}", f"{speed:.2f}x")
         if make is matmul and rate < LEAST_TRIALS_A_SECOND:
@@ -232,13 +242,17 @@ def report_models(folder, arguments):
             result.trials,
             f"{sum(t.gain > 1 for t in result.tasks)} of {len(result.tasks)}",
         )
+        if seconds > budget * (1 + BUDGET_TOLERANCE):
+            misses.append(f"{model.name}: tuning took {seconds:.0f} s of a budget of {budget:g} s")
+        tuned = tw.compile(module, threads=arguments.threads, database=database)
+        if tuned.source("llvm") == plain.source("llvm"):  # Timing them could only measure the noise.
+            print_row(model.name, "all", *counts, "the same code", "")
+            continue
         for case, (speed, control) in gains(module, model.cases, arguments.threads, database).items():
             print_row(model.name, case, *counts, speed, control)
             if speed.low < LEAST_GAIN:
                 verdict = "tuning leaves it slower" if speed.high < 1 else "the machine is too noisy to tell"
                 misses.append(f"{model.name} at {case}: {verdict}: {speed}")
-        if seconds > budget * (1 + BUDGET_TOLERANCE):
-            misses.append(f"{model.name}: tuning took {seconds:.0f} s of a budget of {budget:g} s")
     return misses
 
 
@@ -265,9 +279,12 @@ def gains(module, cases, threads, database):
         built = {k: tw.compile(module, threads=threads, database=databases[k]) for k in order}
         plain, tuned, control = map(built.get, range(3))
         for case, inputs in cases.items():
+            # A first call allocates working memory, so its order is shuffled too.
+            results = {each: each(**inputs) for each in built.values()}
             for each in tuned, control:
-                np.testing.assert_allclose(each(**inputs), plain(**inputs), atol=1e-3)
-            found[case].append(speeds_over(plain, [tuned, control], inputs))
+                np.testing.assert_allclose(results[each], results[plain], atol=1e-3)
+            times = times_in_turns(built.values(), inputs)
+            found[case].append([np.median(times[plain] / times[each]) for each in (tuned, control)])
         if count >= FEWEST_BUILDS:
             ratios = {case: list(map(Ratio.of, zip(*rows, strict=True))) for case, rows in found.items()}
             if all(gain.high / gain.mean <= 1 + PRECISION for gain, _ in ratios.values()):
@@ -275,15 +292,15 @@ def gains(module, cases, threads, database):
     return ratios
 
 
-def speeds_over(first, others, inputs):
-    """Medians of ratios. A turn is one call, so that the machine has little time to drift within a round."""
-    times, end = {each: [] for each in (first, *others)}, time.monotonic() + SECONDS_A_CASE
-    while len(times[first]) < FEWEST_ROUNDS or time.monotonic() < end:
+def times_in_turns(executables, inputs):
+    """A turn is one call, so that the machine has little time to drift within a round."""
+    times, end = {each: [] for each in executables}, time.monotonic() + SECONDS_A_CASE
+    while min(map(len, times.values())) < FEWEST_ROUNDS or time.monotonic() < end:
         for each in times:  # Always in this order, so that each finds the caches equally cold.
             start = time.perf_counter()
             each(**inputs)
             times[each].append(time.perf_counter() - start)
-    return [np.median(np.divide(times[first], times[each])) for each in others]
+    return {each: np.array(seconds) for each, seconds in times.items()}
 
 
 PARTS = {"peak": report_peak, "search": report_search, "models": report_models}

@@ -71,8 +71,9 @@ def test_an_export_imports_whole(tmp_path, save):
         ("null", "not a tuning record"),
         ('{"version": 1, "kernel": "abc"}', "not a tuning record"),
         ('{"version": 2}', "format version 2; upgrade"),
+        ('{"version": "1"}', "not a tuning record"),
     ],
-    ids=["cut", "deep", "null", "partial", "newer"],
+    ids=["cut", "deep", "null", "partial", "newer", "text"],
 )
 def test_a_bad_line_imports_nothing(tmp_path, line, message):
     filled(tmp_path / "a", record(1)).export_jsonl(export := tmp_path / "a.jsonl")
@@ -109,6 +110,14 @@ def test_a_damaged_record_costs_only_itself(tmp_path):
     execute(database.path, "UPDATE records SET json = replace(json, '1.25', '9.25') WHERE time = 1")
     with pytest.warns(UserWarning, match="a damaged record"):
         assert database.records() == [record(2)]
+
+
+def test_a_damaged_kernel_is_left_out_of_an_export(tmp_path):
+    execute((database := filled(tmp_path / "a", record(1))).path, "UPDATE kernels SET text = x'ff'")
+    with pytest.warns(UserWarning, match="the damaged text of a kernel"):
+        database.export_jsonl(tmp_path / "a.jsonl")
+    (imported := Database(tmp_path / "b")).import_jsonl(tmp_path / "a.jsonl")
+    assert imported.records() == [record(1)]
 
 
 WRITER = """

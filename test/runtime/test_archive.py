@@ -213,6 +213,25 @@ def test_bad_arguments(exe, path):
             call()
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda manifest, sections: sections.__setitem__(0, sections[0][:100]),
+        lambda manifest, sections: manifest["outputs"][0].__setitem__(0, ["y"]),
+        lambda manifest, sections: manifest.update(inputs=[["x", ["data", "Undefined"]]]),
+        lambda manifest, sections: manifest.update(arena_bytes="n +"),
+        lambda manifest, sections: manifest["target"].update(needs=[[]]),
+    ],
+    ids=["code", "name", "type", "size", "features"],
+)
+def test_nonsense_under_checksums_that_are_right(path, change):
+    change(*(parts := container.read(path)))
+    with (odd := path.with_name("odd.tw")).open("wb") as file:
+        container.write(file, *parts)
+    with pytest.raises(tw.Error, match=r"odd\.tw: the file is damaged"):
+        tw.load(odd)
+
+
 def test_a_failed_save_leaves_the_old_file(exe, path, monkeypatch):
     def fill_the_disk(file, *_):
         file.write(b"half")

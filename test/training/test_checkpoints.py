@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -55,7 +56,9 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 
 def test_refusals(tmp_path):
     good, path, own = VERSION_1.read_bytes(), tmp_path / "bad", trainer()
-    before = snapshot(own)
+    before, narrow = snapshot(own), WEIGHTS["w"].astype(ml_dtypes.float8_e4m3fn)
+    with safetensors.safe_open(VERSION_1, "numpy") as file:
+        arrays, metadata = safetensors.numpy.load(good), file.metadata()
     for contents, problem in [
         (b"", "not a safetensors file"),
         (good[:-9], "cut short"),
@@ -63,6 +66,7 @@ def test_refusals(tmp_path):
         (good.replace(b'checkpoint":"1"', b'checkpoint":"2"'), "version 2; upgrade"),
         (good.replace(b"[4,3]", b"[3,4]"), r"as float32\(3, 4\), and this model needs float32\(4, 3\)"),
         (good.replace(b'"bias"', b'"tilt"'), 'lacks "bias"'),
+        (safetensors.numpy.save(arrays | {"w": narrow}, metadata), r'has "w" as (F8_E4M3|float8_e4m3fn)'),
         (safetensors.numpy.save(WEIGHTS), "pass them as weights="),
     ]:
         path.write_bytes(contents)

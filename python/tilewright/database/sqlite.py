@@ -91,7 +91,7 @@ class Database:
                         kernels[key] = text
                     case {"version": 1} as entry:
                         records.append(from_json(entry))
-                    case {"version": version}:
+                    case {"version": int(version)}:
                         raise Error(f"it has format version {version}; upgrade Tilewright to read it")
                     case _ if line.strip():
                         raise Error("this is not a tuning record")

@@ -66,8 +66,8 @@ def restore(manifest: dict[str, Any], sections: Sequence[Array]) -> Saved:
     first_weight = count + len(manifest["prebuilt"])
     objects = [section.tobytes() for section in sections[:first_weight]]
     signature = Signature(
-        inputs=tuple((name, _type_from_json(value)) for name, value in manifest["inputs"]),
-        outputs=tuple((name, _type_from_json(value)) for name, value in manifest["outputs"]),
+        inputs=_named_types(manifest["inputs"]),
+        outputs=_named_types(manifest["outputs"]),
         symbols=tuple(manifest["symbols"]),
         size_checks=tuple(
             SizeCheck(place, parse_dim(left), relation, parse_dim(right))
@@ -137,6 +137,12 @@ def _type_from_json(value: list[Any]) -> ValueType:
         case ["data", name]:
             return DataType(name)
     raise ValueError(value)
+
+
+def _named_types(pairs: Sequence[Any]) -> tuple[tuple[str, ValueType], ...]:
+    if not all(isinstance(name, str) for name, _ in pairs):
+        raise ValueError(pairs)
+    return tuple((name, _type_from_json(value)) for name, value in pairs)
 
 
 def _types_to_json(values: Iterable[ValueType]) -> list[Any]:

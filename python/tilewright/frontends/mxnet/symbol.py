@@ -41,7 +41,7 @@ def read_symbol(text: str | bytes) -> Symbol:
             _add_node(each, nodes, places)
         heads = [_entry(head, places) for head in whole["heads"]]
         has_scalars = bool(whole.get("attrs", {}).get("is_np_shape", ["int", 0])[1])
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, OverflowError, LookupError, TypeError, AttributeError, RecursionError):
         raise Error("not a symbol of MXNet, or one that is damaged or cut short") from None
     expect(bool(heads), "the model has no outputs")
     return Symbol(nodes, heads, has_scalars)
@@ -49,8 +49,9 @@ def read_symbol(text: str | bytes) -> Symbol:
 
 def _add_node(node: Any, nodes: list[SymbolNode], places: list[int]) -> None:
     """`places` says where each node of the file is in `nodes`."""
-    op, name = str(node["op"]), str(node["name"])
-    attributes = {k: str(v) for key in ("param", "attr", "attrs") for k, v in node.get(key, {}).items()}
+    op, name = _text(node["op"]), _text(node["name"])
+    given = [pair for key in ("param", "attr", "attrs") for pair in node.get(key, {}).items()]
+    attributes = {_text(key): _text(value) for key, value in given}
     inputs = [_entry(each, places) for each in node["inputs"]]
     if op == "BatchNorm" and len(inputs) == 3:
         # Before MXNet 0.9, the statistics were not in the graph.
@@ -60,8 +61,13 @@ def _add_node(node: Any, nodes: list[SymbolNode], places: list[int]) -> None:
     nodes.append(SymbolNode(op, name, attributes, inputs))
 
 
+def _text(value: Any) -> str:
+    """JSON can spell half of a surrogate pair, which is no text and raises a ValueError."""
+    return str(value).encode().decode()
+
+
 def _entry(entry: Any, places: Sequence[int]) -> Entry:
-    position, output = int(entry[0]), int(entry[1])
-    if position < 0 or output < 0:
+    position, output = float(entry[0]), float(entry[1])
+    if not all(number >= 0 and number.is_integer() for number in (position, output)):
         raise ValueError
-    return places[position], output
+    return places[int(position)], int(output)

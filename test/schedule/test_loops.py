@@ -198,7 +198,7 @@ def test_bind_refuses():
     i, j, k = loops_of(sch, "C")
     sch.bind(i, "threadIdx.x")
     for loop, axis, reason in [
-        (k, "threadIdx.y", 'sch.bind(k, "threadIdx.y"): k is a reduction loop'),
+        (k, "blockIdx.y", 'sch.bind(k, "blockIdx.y"): k is a reduction loop'),
         (j, "warp", "must be blockIdx, threadIdx or vthread"),
         (j, "threadIdx.x", "i is already bound to threadIdx.x"),
         (i, "blockIdx.x", "i is already bound to threadIdx.x"),

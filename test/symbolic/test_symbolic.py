@@ -46,6 +46,13 @@ def test_loop_bounds_remove_divisions():
     assert not sym.prove_less(16 * tile + 15, n)
 
 
+def test_an_interval_has_the_small_bounds_that_can_be_proved():
+    few = sym.maximum(n - 1, 0) - sym.maximum(n - 4, 0)
+    assert sym.interval(sym.variable(few))[1] + 1 == sym.interval(few)[1] in (3, 4)
+    assert 15 <= sym.interval(sym.minimum(32, 5 * few - 32 * sym.variable(m)))[1] <= 32
+    assert sym.interval(sym.minimum(16, n - 16 * sym.variable(m)))[1] == 16
+
+
 @pytest.mark.parametrize(("height", "width"), [(7, 5), (n, m), (n + 2, 3)])
 def test_digits_recombine(height, width):
     flat = sym.variable(4 * height * width)

@@ -1,5 +1,7 @@
 """What must hold after every step. Any step could break any of it, so it is checked in one place."""
 
+import math
+
 from tilewright import symbolic as sym
 from tilewright.dialects.loop.analysis import AxisKind
 from tilewright.dialects.loop.ops import MAX_UNROLL
@@ -104,7 +106,7 @@ def _check_unrolled(model: Model, block: str) -> None:
             raise ScheduleError(
                 f"{loop.name} has {extent} iterations, and at most {MAX_UNROLL} unroll; split it"
             )
-    if sym.interval(sym.product(map(model.extent, unrolled)))[1] > _MAX_COPIES:
+    if math.prod(sym.interval(model.extent(loop))[1] for loop in unrolled) > _MAX_COPIES:
         raise ScheduleError(f'unrolling would copy block "{block}" more than {_MAX_COPIES} times')
 
 

@@ -1,16 +1,33 @@
 """What can be shown about an expression's value. A failed proof means "not known", never "false"."""
 
+import bisect
 import math
 from functools import lru_cache
 
 from tilewright.symbolic.expr import Atom, Dim, atoms, factor_out, leaves, terms
 
 _PROOF_DEPTH = 12
+_LARGEST_TILE = 4096
 
 
 @lru_cache(maxsize=1 << 14)
 def interval(value: Dim) -> tuple[float, float]:
-    """Numeric bounds, both inclusive. Each is an int or an infinity."""
+    """Numeric bounds, both inclusive. Each is an int or an infinity.
+
+    A tile's size is dropped from its extent where a proof shows that it isn't needed, as for the at most
+    three rows of x[-4:-1]. So a small upper bound that can be proved has to be found here too.
+    """
+    low, high = _sum_of_intervals(value)
+    if high <= 0 or not any(leaf.kind == "symbol" for leaf in leaves(value)):
+        return low, high
+    limit = int(min(high - 1, _LARGEST_TILE))
+    if not prove_nonnegative(limit - value):
+        return low, high
+    return low, bisect.bisect_left(range(limit), True, key=lambda bound: prove_nonnegative(bound - value))
+
+
+@lru_cache(maxsize=1 << 14)
+def _sum_of_intervals(value: Dim) -> tuple[float, float]:
     low: float = 0
     high: float = 0
     for monomial, coefficient in terms(value):
@@ -23,11 +40,11 @@ def interval(value: Dim) -> tuple[float, float]:
 
 
 def _atom_interval(atom: Atom) -> tuple[float, float]:
-    ranges = [interval(argument) for argument in atom.args]
     if atom.kind == "symbol":
         return 0, math.inf
     if atom.kind == "variable":
-        return 0, max(ranges[0][1] - 1, 0)
+        return 0, max(interval(atom.args[0])[1] - 1, 0)
+    ranges = [_sum_of_intervals(argument) for argument in atom.args]
     if atom.kind in ("min", "max"):
         pick = min if atom.kind == "min" else max
         return pick(low for low, _ in ranges), pick(high for _, high in ranges)
@@ -53,17 +70,17 @@ def prove_nonnegative(value: Dim) -> bool:
 @lru_cache(maxsize=1 << 14)
 def _prove(value: Dim, depth: int) -> bool:
     """Replace one atom at a time by the end of its range that makes `value` least."""
-    low, high = interval(value)
+    low, high = _sum_of_intervals(value)
     if low >= 0 or high < 0 or depth == 0:
         return low >= 0
     # Operators go before the variables in them, and inner loops before the outer ones in their extents.
     # Operators on sizes alone go last, since a variable's extent may cancel them.
     for atom in sorted(atoms(value), key=lambda a: (_is_size(a), a.is_leaf, -a.serial, -_depth(a), a.key)):
         slope, rest = factor_out(value, atom)
-        least, greatest = interval(slope)
+        least, greatest = _sum_of_intervals(slope)
         if atom.kind in ("symbol", "unknown") or least < 0 < greatest:
             continue
-        if atom.kind in ("//", "%") and interval(atom.args[1])[0] < 0:
+        if atom.kind in ("//", "%") and _sum_of_intervals(atom.args[1])[0] < 0:
             continue
         return _prove_without(atom, slope, rest, least >= 0, depth - 1)
     return False

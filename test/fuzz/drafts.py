@@ -137,9 +137,22 @@ class Draft:
         return self.data(shape, dtype, *(-bound, bound) if dtype in FLOATS else (-1, 1), constant=0.7)
 
     def start(self, shape, dtype):
-        """An input that later steps may use too."""
-        self.pool.insert(0, self.data(shape, dtype))
-        return self.pool[0]
+        """The first value, which later steps may use too."""
+        x = self.data(shape, dtype)
+        axes = [axis for axis, size in enumerate(x.shape) if not is_static(size)]
+        self.pool.append(
+            self._with_derived_size(x, self.rng.choice(axes)) if axes and self.chance(0.4) else x
+        )
+        return self.pool[-1]
+
+    def _with_derived_size(self, x, axis):
+        """Schedules meet a formula, with or without a bound, or a size that data decides."""
+        if self.chance(0.15):
+            return self.op("Compress", x, self.data([x.shape[axis]], "bool"), axis=axis)
+        if self.chance(0.15):
+            return self.op("Concat", x, x, axis=axis)
+        start, end = self.one_of((-4, -1), (-1, 2**62), (-9, 2**62), (0, 5), (2, 20), (1, -1), (0, 2**62))
+        return self.op("Slice", x, [start], [end], [axis], [self.one_of(1, 1, 2, 3)])
 
     def pick(self, ranks=range(6), floats=False, shape=None):
         """Mostly the newest value. The first step gets a new input, of the shape that suits it."""

@@ -12,10 +12,12 @@ import numpy as np
 from onnx import NodeProto
 from onnx.defs import get_schema
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 from frontends.onnx_models import Input, make_model, reference
 from fuzz.cases import OPSET, operands_of, subgraphs
+from support.oracles import erf
 from tilewright.tensor_type import FLOATS, HALVES
 
 # These would turn a difference in the last bit into a large one, so they only get exact operands.
@@ -35,6 +37,13 @@ _TRIALS, _MARGIN = 3, 4
 
 class Invalid(Exception):
     """It is not a graph whose results are settled."""
+
+
+class Erf(OpRun):
+    """The reference's own has only float32's precision."""
+
+    def _run(self, x):
+        return (erf(x),)
 
 
 class Trace:
@@ -148,7 +157,7 @@ def _run(node, operands):
     if session is None and subgraphs(node):
         raise Invalid("the reference gets the shapes of a loop's results wrong")
     if session is None or (is_for_reference and not subgraphs(node)):
-        session = ReferenceEvaluator(model)
+        session = ReferenceEvaluator(model, new_ops=[Erf])
     try:
         results = [np.asarray(x) for x in session.run(None, operands)]
     except Exception as error:

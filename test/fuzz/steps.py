@@ -11,7 +11,7 @@ _SMOOTH = (
     *("HardSigmoid", "HardSwish", "Elu", "Sin", "Cos", "Softsign"),
 )
 # In float64, ONNX's reference has only float32's precision for these.
-_SHORT_IN_REFERENCE = ("HardSwish",)
+_SHORT_IN_REFERENCE = "HardSwish", "Gelu"
 _COMPARISONS = "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"
 
 

@@ -58,6 +58,11 @@ def test_every_sketch_builds_and_is_right(name):
     assert len(set(scores)) > 1
 
 
+def test_no_space_is_made_after_the_deadline():
+    (context := context_of("product")).deadline = 0
+    assert tuning.GpuSpace().generate_design_space(context) == []
+
+
 def test_a_wrong_or_faulty_candidate_is_a_failure():
     task = context_of("elementwise").task
 

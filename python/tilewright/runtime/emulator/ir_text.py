@@ -3,6 +3,7 @@
 import re
 
 from tilewright.errors import Error
+from tilewright.targets.tiles import power_of_two
 
 _BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64, "ptr": 64}
 TYPE = r"(?:\{[^}]*\}|<[^>]*>|\[.*\]|\w+)"
@@ -45,7 +46,7 @@ def bytes_of(type_: str) -> int:
 def room_for(type_: str) -> int:
     """With the padding that an array's element has."""
     size = bytes_of(type_)
-    return size if type_.startswith("[") else 1 << (size - 1).bit_length()
+    return size if type_.startswith("[") else power_of_two(size)
 
 
 def vector_parts(type_: str) -> tuple[int, str]:

@@ -1,6 +1,7 @@
 """A candidate as a fixed number of figures that bear on its speed."""
 
 import math
+from collections.abc import Callable, Sequence
 
 from tilewright import symbolic as sym
 from tilewright.dialects.loop.analysis import Block
@@ -27,10 +28,18 @@ def features(estimates: Estimates, context: TuneContext) -> list[float]:
         if not block.is_output
     )
     found = [len(blocks), sum(work.values()), vector_work / sum(work.values()), scratch, context.threads]
-    heaviest = sorted(blocks, key=lambda name: -math.prod(estimates.axes(name)) * blocks[name].op_count)
-    rows = [_block_features(estimates, blocks[name], context) for name in heaviest[:_BLOCKS]]
+    return with_heaviest_blocks(found, estimates, lambda block: _block_features(estimates, block, context))
+
+
+def with_heaviest_blocks(
+    whole: Sequence[float], estimates: Estimates, describe: Callable[[Block], list[float]]
+) -> list[float]:
+    """Zeros stand in for the blocks that a kernel lacks."""
+    blocks = estimates.model.computed.values()
+    heaviest = sorted(blocks, key=lambda block: -math.prod(estimates.axes(block.name)) * block.op_count)
+    rows = [describe(block) for block in heaviest[:_BLOCKS]]
     rows += [[0.0] * len(rows[0])] * (_BLOCKS - len(rows))
-    return [float(value) for value in found + [value for row in rows for value in row]]
+    return [float(value) for row in (whole, *rows) for value in row]
 
 
 def _block_features(estimates: Estimates, block: Block, context: TuneContext) -> list[float]:

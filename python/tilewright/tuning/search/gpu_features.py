@@ -6,9 +6,9 @@ from tilewright.dialects.loop.analysis import Block
 from tilewright.dialects.loop.ops import STAGES
 from tilewright.targets.gpu import WARP, Gpu
 from tilewright.tensor_type import itemsize
+from tilewright.tuning.search.features import with_heaviest_blocks
 from tilewright.tuning.space.estimates import Estimates
 
-_BLOCKS = 2
 # In ops of a block's body: an element's trip through memory, and a step of a sum on tensor cores.
 _MOVED, _ON_TENSOR_CORES = 16, 1 / 8
 
@@ -16,15 +16,13 @@ _MOVED, _ON_TENSOR_CORES = 16, 1 / 8
 def gpu_features(estimates: Estimates, gpu: Gpu) -> list[float]:
     """Those of the whole kernel, and then of the blocks that do the most work."""
     model = estimates.model
-    blocks = sorted(model.computed.values(), key=lambda b: -math.prod(estimates.axes(b.name)) * b.op_count)
+    blocks = model.computed.values()
     kept = sum(
         math.prod(estimates.region(block.name)[: block.type.rank]) * itemsize(block.type.dtype)
         for block in blocks
         if model.home(block.name) is not None
     )
-    rows = [_block_features(estimates, block, gpu) for block in blocks[:_BLOCKS]]
-    rows += [[0.0] * len(rows[0])] * (_BLOCKS - len(rows))
-    return [float(value) for value in (len(blocks), kept, *(value for row in rows for value in row))]
+    return with_heaviest_blocks([len(blocks), kept], estimates, lambda b: _block_features(estimates, b, gpu))
 
 
 def guessed_gpu_time(estimates: Estimates, gpu: Gpu) -> float:

@@ -44,6 +44,8 @@ class GpuSpace:
             raise Error(f"GpuSpace is for a GPU, and the target is {context.target.name}")
         spaces: dict[str, Schedule] = {}
         for changes, stages in _variants(model_of(context.new_schedule()), gpu, context):
+            if context.is_late:
+                break
             rules = [{schedule_elementwise: _sample_elementwise, **changes}.get(rule, rule) for rule in RULES]
             try:
                 with mlir_context():

@@ -11,7 +11,7 @@ from support.device_ir import BARRIER, kernel
 from tilewright.runtime.emulator import layout, native
 from tilewright.runtime.emulator.instrument import instrument
 from tilewright.runtime.emulator.regions import start_of
-from tilewright.runtime.object_code import compile_object, object_of
+from tilewright.runtime.object_code import assembly, compile_object, object_of
 from tilewright.runtime.processor import this_architecture
 from tilewright.targets import parse_target
 
@@ -76,3 +76,8 @@ def test_a_kernel_runs_and_faults(tmp_path):
     printed = subprocess.run([QEMU, "a.out"], cwd=tmp_path, check=True, capture_output=True).stdout
     expected = [100 * t + (63 - (t ^ 1)) for t in range(64)]
     assert list(map(int, printed.split())) == [*expected, layout.Fault.OUT_OF_BOUNDS, 63]
+
+
+def test_a_kernel_can_lie_at_any_distance_from_the_emulators_own_code():
+    code = assembly(instrument(KERNEL).text, parse_target("cpu:haswell"))
+    assert set(re.findall(r"tw_launch(\S*)\(%rip\)", code)) == {"@GOTPCREL"}

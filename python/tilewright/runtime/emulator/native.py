@@ -15,9 +15,9 @@ from tilewright.runtime.processor import this_architecture
 from tilewright.runtime.services import Library
 from tilewright.targets import host_target
 
-# What instrumented code may use.
+# What instrumented code may use. Nothing is hidden, since the JIT may put the two objects gigabytes apart.
 DECLARATIONS = """
-@tw_launch = external hidden global i64
+@tw_launch = external global i64
 declare ptr @tw_read(ptr, i64, i64)
 declare ptr @tw_write(ptr, i64, i64)
 declare ptr @tw_atomic(ptr, i64, i64)

@@ -125,7 +125,7 @@ def convolution(g):
 def wide_convolution(g):
     """With enough channels for Winograd's algorithm, or rows long enough to be padded in place."""
     need(not g.pool)
-    channels, space = g.one_of((32, [13, 14]), (33, [7, 17]), (67, [9, 9]), (8, [3, 29]), (32, [47, 53]))
+    channels, space = g.one_of((32, [19, 22]), (33, [17, 21]), (67, [15, 15]), (8, [3, 29]), (32, [47, 53]))
     batch = 5 if space[0] > 40 else g.size(1, 2, symbolic=0.3)
     x = g.start([batch, channels, *space], "float32")
     pads = g.one_of([1] * 4, [1] * 4, [0] * 4, [0, 2, 1, 0])

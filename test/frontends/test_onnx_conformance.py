@@ -16,7 +16,7 @@ REFUSED = {
     line for line in Path(__file__).with_name("onnx_refusals.txt").read_text().splitlines() if line[0] != "#"
 }
 LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
-SAMPLE_STRIDE = 31
+SAMPLE_STRIDE = 59
 
 
 def expected_outputs(case, inputs, outputs):

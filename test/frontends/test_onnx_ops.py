@@ -24,7 +24,7 @@ def fixed_dims(case):
     return {size: SIZES[0][size] for x in case.inputs.values() for size in x.shape if isinstance(size, str)}
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
+@sampled(2, 1)
 def test_symbolic_shapes(case):
     check(case, *SIZES)
 

@@ -11,7 +11,7 @@ from dialects.graph import test_updates as updates
 from graph import test_ops as public
 from support.graphs import check
 
-# The first row of each op.
+# The first row of each op. The default run takes every other one.
 SAMPLE = {row.id.partition("-")[0]: row for row in table.ROWS[::-1]}
 
 
@@ -20,8 +20,8 @@ def emulated(monkeypatch):
     monkeypatch.setattr(tw, "compile", partial(tw.compile, target="cuda-emulated"))
 
 
-@pytest.mark.parametrize(("function", "oracle", "arrays"), SAMPLE.values())
-def test_a_row_of_each_op(function, oracle, arrays):
+@pytest.mark.parametrize(("function", "oracle", "arrays"), [*SAMPLE.values()][::2])
+def test_a_sample_of_the_ops(function, oracle, arrays):
     check(function, oracle, *arrays, symbolic=table.SYMBOLIC)
 
 

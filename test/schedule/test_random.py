@@ -5,7 +5,9 @@ import pytest
 from support.random_schedules import check_seed
 
 
-@pytest.mark.parametrize("first", range(0, 240, 40))
+@pytest.mark.parametrize(
+    "first", [pytest.param(first, marks=[pytest.mark.models] * (first >= 80)) for first in range(0, 240, 40)]
+)
 def test_random_sequences(first):
     accepted = 0
     for seed in range(first, first + 40):

@@ -106,7 +106,7 @@ def test_a_script_carries_its_intrinsics(monkeypatch):
     monkeypatch.setattr(TensorIntrin, "_registry", {})
     for script in scripts:
         assert str(apply_script(program.module, script)) == str(sch.mod)
-    with pytest.raises(tw.Error, match="there are: none"):
+    with pytest.raises(tw.Error, match="there is no intrinsic 'outer'"):
         TensorIntrin.get("outer")
     with pytest.raises(tw.Error, match="must give each name two texts"):
         apply_script(program.module, script.replace("{outer = [", "{outer = [1, "))

@@ -250,7 +250,9 @@ ROWS = [
 ]
 
 
-@pytest.mark.parametrize("symbolic", [(), SYMBOLIC], ids=["static", "symbolic"])
+@pytest.mark.parametrize(
+    "symbolic", [pytest.param((), marks=pytest.mark.models), SYMBOLIC], ids=["static", "symbolic"]
+)
 @pytest.mark.parametrize(("function", "oracle", "arrays"), ROWS)
 def test_op(function, oracle, arrays, symbolic):
     check(function, oracle, *arrays, symbolic=symbolic, threads=2)
@@ -272,7 +274,7 @@ def test_sizes_as_data():
     check(function, lambda _: (np.arange(M + N), np.int64((M - N) // 5)), X, symbolic=SYMBOLIC)
 
 
-@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("axis", [0, pytest.param(1, marks=pytest.mark.models)])
 def test_concatenate_many(axis):
     arrays = [random(*np.roll([size, 5], axis), seed=size) for size in (1, 9, 2, 17, 1, 1, 8)] * 10
     check(lambda *xs: ops.concatenate(xs, axis), lambda *xs: np.concatenate(xs, axis), *arrays)

@@ -140,7 +140,8 @@ def test_the_online_softmax_wherever_the_top_score_is(guarded):
 def test_a_tile_of_the_online_softmax_needs_the_same_memory_at_any_length():
     module = module_of(lambda _, q, k, v: graph.softmax(scores_of(q, k)) @ v, **types("n", "n"))
     assert "chunk" not in kernels_at(module, n=512)
-    (task,) = (task for task in tuning.extract_tasks(module, dims={"n": LONG}) if "attention" in task.name)
+    tasks = tuning.extract_tasks(module, "cpu:haswell", dims={"n": LONG})
+    (task,) = (task for task in tasks if "attention" in task.name)
     pipeline = "default-schedule,bufferize-kernels,remap-loops,flatten-buffers"
     text = str(passes.run(task.mod, pipeline, target="cpu:haswell"))
     assert "memref.alloca" in text and "memref.alloc(" not in text

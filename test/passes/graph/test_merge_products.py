@@ -18,7 +18,9 @@ def projections(_, x):
 
 def count_of_products(code, shape, target="cpu", **more):
     module = module_of(code, x=graph.Tensor(shape), **more)
-    return str(passes.run(module, "simplify,merge-products", target=target)).count("graph.matmul")
+    return str(passes.run(module, "expand-dense,simplify,merge-products", target=target)).count(
+        "graph.matmul"
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

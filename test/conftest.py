@@ -12,3 +12,11 @@ def pytest_configure(config: pytest.Config) -> None:
     folder = tempfile.TemporaryDirectory(prefix="tilewright-cache-")
     config.add_cleanup(folder.cleanup)
     os.environ["TILEWRIGHT_CACHE"] = folder.name
+
+
+@pytest.fixture(scope="module")
+def capped():
+    from support.capped import Capped  # Not before the cache's folder is set.
+
+    yield (worker := Capped())
+    worker.close()

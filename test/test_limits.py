@@ -7,16 +7,9 @@ import pytest
 
 import tilewright as tw
 from frontends.onnx_models import floats, integers, program
-from support.capped import Capped
 from support.past_limits import PAST, VECTOR, attempt, branches, onnx_branches, wrapped
 from support.programs import module_of
 from tilewright import graph, limits
-
-
-@pytest.fixture(scope="module")
-def capped():
-    yield (worker := Capped())
-    worker.close()
 
 
 @pytest.mark.parametrize("name", PAST)

@@ -22,7 +22,7 @@ from tilewright.passes.lowering.aliases import (
 )
 from tilewright.passes.lowering.stacking import stack
 from tilewright.passes.registry import register
-from tilewright.runtime.abi import aligned
+from tilewright.runtime.abi import ALIGNMENT
 from tilewright.symbolic import Dim
 from tilewright.value_types import is_direct
 
@@ -73,5 +73,5 @@ def lifetimes(main: ir.Operation) -> dict[ir.Operation, tuple[int, int]]:
 
 def plan(main: ir.Operation) -> tuple[Dim, dict[ir.Operation, Dim]]:
     spans = lifetimes(main)
-    offsets, size = stack(list(spans.values()), [aligned(type_of(op.result).nbytes) for op in spans])
+    offsets, size = stack(list(spans.values()), [type_of(op.result).nbytes for op in spans], ALIGNMENT)
     return size, dict(zip(spans, offsets, strict=True))

@@ -4,7 +4,7 @@
 !n = tensor<?xf32, ["n"]>
 
 // A step never writes where it reads, a size may be symbolic, and the result is not in the arena.
-// CHECK: graph.arena = "max(128, 64*((n + 15) // 16) + 64)"
+// CHECK: graph.arena = "64*(max(128, 4*n + 124) // 64)"
 // CHECK: "graph.alloc"() {graph.offset = "64"}
 // CHECK: "graph.alloc"() {graph.offset = "0"}
 // CHECK: "graph.alloc"() {graph.offset = "64"}

@@ -1,10 +1,14 @@
 import itertools
 import operator
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tilewright as tw
+from support.programs import compiled
+from tilewright import graph, loop
 from tilewright import symbolic as sym
 from tilewright.errors import Error
 
@@ -34,6 +38,36 @@ def test_normal_form(text, normal_form):
 def test_bad_text_is_refused(text):
     with pytest.raises(Error, match="can't read the dimension"):
         sym.parse_dim(text)
+
+
+ARITHMETIC = [operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod]
+
+
+@pytest.mark.parametrize("number", [np.uint8(3), np.uint64(5), np.int8(-128), np.int64(7)], ids=repr)
+def test_a_numpy_integer_counts_as_its_value(number):
+    size = sym.symbol("size")
+    for apply in ARITHMETIC:
+        for found, expected in (
+            (apply(size, number), apply(9, int(number))),
+            (apply(number, size), apply(int(number), 9)),
+        ):
+            assert sym.evaluate(found, {"size": 9}) == expected
+            assert all(type(coefficient) is int for _, coefficient in sym.terms(found))
+    assert str(size // np.int64(11)) == "size // 11"
+
+
+def test_a_size_meets_data_in_any_operator():
+    x, A = np.array([1, 2, 7], "int32"), loop.placeholder(("n",), "int32")
+
+    def block(apply):
+        return loop.compute(A.shape, lambda i: apply(A.shape[0], A[i]))
+
+    in_loops = tw.compile(loop.function([A], list(map(block, ARITHMETIC))))
+    in_a_graph = compiled(
+        lambda _, x: tuple(apply(x.shape[0], x) for apply in ARITHMETIC), x=graph.Tensor(("n",), "int32")
+    )
+    for executable in in_loops, in_a_graph:
+        np.testing.assert_array_equal(executable(x), [apply(3, x) for apply in ARITHMETIC])
 
 
 def test_loop_bounds_remove_divisions():

@@ -106,7 +106,8 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other
+        # Negating the other operand first would wrap an unsigned one.
+        return self + -other if isinstance(other, int | Expr) else NotImplemented
 
     def __rsub__(self, other: Dim) -> Dim:
         return -self + other
@@ -231,6 +232,8 @@ def _binds_tightly(value: Dim) -> bool:
 
 
 def _divide(a: Dim, b: Dim, remainder: bool) -> Dim:
+    if not isinstance(a, int | Expr) or not isinstance(b, int | Expr):
+        return NotImplemented
     # Division simplifies by bounds, and bounds are built on this module.
     from tilewright.symbolic.algebra import floordiv, mod
 

@@ -135,6 +135,21 @@ def test_tensorize_refuses_an_operand_that_is_transposed():
         sch.tensorize("B", "plain")
 
 
+def test_tensorize_refuses_an_operand_of_another_type():
+    def widening(dtype):
+        A = loop.placeholder((8,), dtype, "A")
+        return loop.function([A], [loop.compute((8,), lambda i: A[i].astype("int32"), name="B")])
+
+    code = """func.func @widen(%a: vector<8xi8>) -> vector<8xi32> {
+      %0 = arith.extsi %a : vector<8xi8> to vector<8xi32>
+      return %0 : vector<8xi32>
+    }"""
+    TensorIntrin.register("widen", widening("int8"), code)
+    sch = tw.Schedule(widening("int16"))
+    with refused(sch, 'operand 0 of block "B" is int16, but "widen" takes int8'):
+        sch.tensorize("B", "widen")
+
+
 @pytest.mark.parametrize(
     ("name", "description", "code", "reason"),
     [

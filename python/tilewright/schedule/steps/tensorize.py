@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tilewright.dialects.loop.ops import block_name
+from tilewright.dialects.types import storage_type
 from tilewright.dialects.walk import nested
 from tilewright.errors import ScheduleError
 from tilewright.schedule.intrinsics import TensorIntrin, formula, operands
@@ -53,6 +54,11 @@ def check_tensorized(model: Model, name: str) -> None:
             f'but "{intrinsic.name}" takes {format_shape(wanted.extents)}'
         )
     for number, (a, b) in enumerate(zip(operands(block), operands(wanted), strict=True)):
+        if storage_type(a.type.dtype) != storage_type(b.type.dtype):
+            raise ScheduleError(
+                f'operand {number} of block "{name}" is {a.type.dtype}, '
+                f'but "{intrinsic.name}" takes {b.type.dtype}'
+            )
         if a.projection is None or _walk(a.projection, own) != _walk(b.projection or (), other):
             raise ScheduleError(
                 f'block "{name}" indexes operand {number} in another way than "{intrinsic.name}"'

@@ -1,17 +1,16 @@
 """The steps that carry out a Tiling, for the default rules to share."""
 
-from tilewright.dialects.loop.analysis import AxisKind, Block
+from tilewright.dialects.loop.analysis import Block
 from tilewright.dialects.loop.ops import PREFETCH
 from tilewright.passes.kernel.prefetch_loads import PREFETCH_NEXT
 from tilewright.schedule import tiling
-from tilewright.schedule.instruction import LoopRV
+from tilewright.schedule.instruction import BlockRV, LoopRV
+from tilewright.schedule.legality import reduces_in_lanes
+from tilewright.schedule.members import AxisMaps
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
 from tilewright.schedule.tiling import Tiling
 from tilewright.targets import Target
-
-# For each block of a tile, which of its axes follows each axis of the tile's root.
-AxisMaps = dict[str, dict[int, int]]
 
 _SHORT_REDUCTION = 4
 # A step of a product reads about a cache line, and takes about a thirtieth of a trip to memory.
@@ -24,26 +23,11 @@ def axis_of(sch: Schedule, handle: LoopRV) -> int:
     return tile.axis
 
 
-def tile_members(model: Model, root: Block) -> AxisMaps:
-    """The root, and the producers that can be computed beside it with nothing computed twice."""
-    maps: AxisMaps = {root.name: {k: k for k in range(root.type.rank) if root.extents[k] != 1}}
-    for block in reversed(list(model.blocks.values())):
-        reads = list(model.reads_of(block.name))
-        if root.is_reduction or block.is_output or block.name in maps or not reads:
-            continue
-        if block.is_explicit or AxisKind.ORDERED in block.kinds:
-            continue
-        if any(consumer not in maps or read.projection is None for consumer, read in reads):
-            continue
-        found = [
-            {k: read.projection.index(own) for k, own in maps[consumer].items() if own in read.projection}
-            for consumer, read in reads
-            if read.projection is not None
-        ]
-        common = {k: own for k, own in found[0].items() if all(other.get(k) == own for other in found)}
-        if set(common).intersection(*maps.values()):
-            maps[block.name] = common
-    return maps
+def place(sch: Schedule, block: BlockRV, home: LoopRV, keep_unit_loops: bool = False) -> dict[int, LoopRV]:
+    """Compute the block at a loop. Return its own loops, by axis."""
+    sch.compute_at(block, home, preserve_unit_loops=keep_unit_loops)
+    _, model, name = sch._block(block)
+    return {axis_of(sch, loop): loop for loop in sch.get_loops(block)[len(model.outer_loops(name)) :]}
 
 
 def schedule_tile(
@@ -105,7 +89,7 @@ def mark_inner(sch: Schedule, block: Block, loops: list[LoopRV], rows: int | Non
     for handle in loops:
         axis = axis_of(sch, handle)
         is_short = axis == len(block.axes) - 1 and block.extents[axis] in range(_SHORT_REDUCTION + 1)
-        if handle is loops[-1] and (axis < block.type.rank or tiling.reduces_in_lanes(block)):
+        if handle is loops[-1] and (axis < block.type.rank or reduces_in_lanes(block)):
             sch.vectorize(handle)
         elif axis == rows or (block.is_reduction and is_short):
             sch.unroll(handle)

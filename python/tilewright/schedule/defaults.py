@@ -11,41 +11,34 @@ Each block that can't be computed inside another is tiled, and its producers mov
     elementwise, copies        vectors along the last axis
 """
 
-from collections.abc import Callable, Collection
-
 from tilewright.dialects.loop.analysis import AxisKind, Block
 from tilewright.schedule import tiling
-from tilewright.schedule.arrange import AxisMaps, schedule_tile, tile_members
+from tilewright.schedule.arrange import schedule_tile
 from tilewright.schedule.attention import schedule_attention
-from tilewright.schedule.gpu.defaults import apply_gpu_rules
+from tilewright.schedule.gpu.defaults import RULES as GPU_RULES
 from tilewright.schedule.grouped_products import schedule_grouped_product
+from tilewright.schedule.legality import runs_in_order
 from tilewright.schedule.matvec import schedule_matvec
+from tilewright.schedule.members import AxisMaps, last_in_step, shared_axes, tile_members
 from tilewright.schedule.model import Model
+from tilewright.schedule.rules import Rule, apply_rules
 from tilewright.schedule.schedule import Schedule
 from tilewright.schedule.separable import schedule_separable
 from tilewright.schedule.sliding import schedule_sliding
 from tilewright.schedule.tiling import Tiling
 from tilewright.targets import Target
 
-# A rule gets the function's name, its model before any step, and the last block that has no schedule yet.
-# It returns the names of the blocks that it scheduled, that one among them, or else takes no step.
-Rule = Callable[[Schedule, str, Model, Block, Target], Collection[str]]
-
 
 def apply_default_rules(sch: Schedule, function: str, target: Target) -> None:
     if target.gpu is not None:
-        apply_gpu_rules(sch, function, target.gpu)
-        return
-    model, done = sch._model(function), set[str]()
-    for root in reversed(list(model.blocks.values())):
-        for rule in RULES:
-            if root.name not in done:
-                done.update(rule(sch, function, model, root, target))
+        apply_rules(sch, function, target.gpu, GPU_RULES)
+    else:
+        apply_rules(sch, function, target, RULES)
 
 
 def _schedule_in_order(sch: Schedule, function: str, _: Model, block: Block, target: Target) -> list[str]:
     """Loops that carry a dependence stay as written. Independent loops around them are parallel."""
-    if not block.is_explicit and AxisKind.ORDERED not in block.kinds:
+    if not runs_in_order(block):
         return []
     for loop, kind in zip(sch.get_loops(sch.get_block(block.name, function)), block.kinds, strict=True):
         if kind is not AxisKind.SPATIAL:
@@ -84,16 +77,14 @@ def _choose_tiling(model: Model, maps: AxisMaps, target: Target) -> Tiling:
         return tiling.tile_elementwise(root, target)
     along_rows = any(tiling.reduces_along_rows(block, target) for block in reductions)
     last = blocks[-1]
-    in_step = last.type.shape == root.type.shape and maps[last.name] == maps[root.name]
-    is_product = len(blocks) <= 2 and reductions == [last] and in_step and not along_rows
+    is_product = len(blocks) <= 2 and reductions == [last] and last_in_step(model, maps) and not along_rows
     if is_product and (tile := tiling.tile_product(last, target)):
         return tile
-    shared = sorted(set(maps[root.name]).intersection(*maps.values()))
-    return tiling.tile_rows_apart(root, shared, not along_rows, target)
+    return tiling.tile_rows_apart(root, shared_axes(maps), not along_rows, target)
 
 
 # The first that applies is taken, and the last always does.
-RULES: list[Rule] = [
+RULES: list[Rule[Target]] = [
     _schedule_in_order,
     schedule_attention,
     schedule_grouped_product,

@@ -3,11 +3,12 @@
 from tilewright import symbolic as sym
 from tilewright.dialects.loop.analysis import AxisKind, Block
 from tilewright.dialects.loop.ops import PREFETCH
-from tilewright.schedule.arrange import axis_of
+from tilewright.schedule.arrange import place
 from tilewright.schedule.instruction import LoopRV
+from tilewright.schedule.legality import reduces_in_lanes
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
-from tilewright.schedule.tiling import panel_width, reduces_in_lanes
+from tilewright.schedule.tiling import panel_width
 from tilewright.targets import Target
 from tilewright.targets.tiles import lanes, tile_rows
 from tilewright.tensor_type import itemsize
@@ -70,9 +71,7 @@ def _schedule_by_rows(sch: Schedule, function: str, block: Block) -> bool:
 
 def _sum_in_tile(sch: Schedule, function: str, block: Block, home: LoopRV) -> list[LoopRV]:
     """Compute the block at a loop, with its rows and columns innermost. Return its reduction's loops."""
-    sch.compute_at(handle := sch.get_block(block.name, function), home)
-    loops = sch.get_loops(handle)[-len(sch._model(function).nests[block.name].loops) :]
-    by_axis, rank = {axis_of(sch, loop): loop for loop in loops}, block.type.rank
+    by_axis, rank = place(sch, sch.get_block(block.name, function), home), block.type.rank
     sums = [loop for axis, loop in by_axis.items() if axis >= rank]
     sch.reorder(*sums, *(loop for axis, loop in by_axis.items() if axis < rank))
     for axis, mark in (0, sch.unroll), (rank - 1, sch.vectorize):

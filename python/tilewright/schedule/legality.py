@@ -3,7 +3,7 @@
 import math
 
 from tilewright import symbolic as sym
-from tilewright.dialects.loop.analysis import AxisKind
+from tilewright.dialects.loop.analysis import AxisKind, Block
 from tilewright.dialects.loop.ops import MAX_UNROLL
 from tilewright.errors import ScheduleError
 from tilewright.schedule.model import Model
@@ -119,3 +119,13 @@ def expect_independent(model: Model, loop: Loop) -> None:
         )
     if AxisKind.REDUCTION in kinds:
         raise ScheduleError(f'{loop.name} is a reduction loop of block "{block}"; rfactor it first')
+
+
+def runs_in_order(block: Block) -> bool:
+    """Whether its loops are written out, or carry a dependence."""
+    return block.is_explicit or AxisKind.ORDERED in block.kinds
+
+
+def reduces_in_lanes(block: Block) -> bool:
+    """Whether its terms can be shared among the lanes of a vector, or among threads."""
+    return block.combiner is not None and block.type.dtype != "bool"

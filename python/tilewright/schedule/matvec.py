@@ -15,8 +15,9 @@ from dataclasses import dataclass
 from tilewright import symbolic as sym
 from tilewright.dialects.loop.analysis import Block, Read
 from tilewright.dialects.loop.ops import PREFETCH
-from tilewright.schedule.arrange import axis_of, tile_members
+from tilewright.schedule.arrange import place
 from tilewright.schedule.instruction import BlockRV, LoopRV
+from tilewright.schedule.members import last_in_step, tile_members
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
 from tilewright.schedule.tiling import estimate, last_axis, panel_width, stride
@@ -75,8 +76,7 @@ def schedule_matvec(sch: Schedule, function: str, model: Model, root: Block, tar
 def _readings(model: Model, root: Block) -> list[_Product]:
     """Of a sum along one axis of two inputs, either may be the matrix. The longer one comes first."""
     maps = tile_members(model, root)
-    sums = model.blocks[list(maps)[-1]]
-    if len(maps) != 2 or sums.type.shape != root.type.shape or maps[sums.name] != maps[root.name]:
+    if len(maps) != 2 or (sums := last_in_step(model, maps)) is None:
         return []
     if sums.combiner != "arith.addf" or len(sums.axes) != sums.type.rank + 1 or sums.is_empty:
         return []
@@ -120,7 +120,7 @@ class _Steps:
 
     def panels(self) -> None:
         sch, product, width = self._sch, self._product, estimate(self._product.width)
-        loops = self._compute_at(self._block(product.sums), self._tile_root(width))
+        loops = place(sch, self._block(product.sums), self._tile_root(width))
         sch.reorder(depth := loops.pop(product.depth), *self._tile(loops))
         self._mark(loops)
         sch.annotate(
@@ -132,7 +132,7 @@ class _Steps:
         strip = _STRIP_BYTES // (product.rows * itemsize(product.sums.type.dtype))
         if isinstance(width := product.width, int):
             strip = -(-width // max(-(-width // strip), _MIN_STRIPS))
-        loops = self._compute_at(self._block(product.sums), self._tile_root(-(-strip // tile) * tile))
+        loops = place(sch, self._block(product.sums), self._tile_root(-(-strip // tile) * tile))
         count = _STREAMS if product.rows == 1 else _STREAMS // 2
         passes, streams = sch.split(loops.pop(product.depth), [None, count])
         across, loops[product.long] = sch.split(loops[product.long], [None, tile])
@@ -148,7 +148,7 @@ class _Steps:
         sums, partial = self._block(product.sums), None
         if sym.mod(product.sums.extents[product.depth], self._lanes) == 0:
             partial = sch.rfactor(sch.split(sch.get_loops(sums)[-1], [None, self._lanes])[1], -1)
-        loops = self._compute_at(sums, self._tile_root(self._lanes))
+        loops = place(sch, sums, self._tile_root(self._lanes))
         # Half the registers hold sums.
         count = min(max(self._target.vector_registers // 2 // product.rows, 1), _STREAMS)
         count = 1 << count.bit_length() - 1
@@ -159,7 +159,7 @@ class _Steps:
         if partial is not None:
             for loop in loops.values():
                 sch.unroll(loop)
-            loops = self._compute_at(partial, home)
+            loops = place(sch, partial, home)
             vector, depth = loops.pop(product.depth), loops.pop(product.depth + 1)
             sch.reorder(depth, *self._tile(loops), vector)
             for loop in loops.values():
@@ -191,13 +191,6 @@ class _Steps:
             sch.parallel(loop)
         self._mark(inner)
         return tiles
-
-    def _compute_at(self, block: BlockRV, home: LoopRV) -> dict[int, LoopRV]:
-        """Return the block's own loops, by axis."""
-        self._sch.compute_at(block, home)
-        _, model, name = self._sch._block(block)
-        own = self._sch.get_loops(block)[len(model.outer_loops(name)) :]
-        return {axis_of(self._sch, loop): loop for loop in own}
 
     def _tile(self, loops: dict[int, LoopRV]) -> list[LoopRV]:
         return [loops[k] for k in sorted(loops, key=lambda k: k == self._product.long)]

@@ -63,13 +63,16 @@ def apply_models(module: Module, models: Mapping[str, Model]) -> None:
     run_script(module, script, models)
 
 
+def sequences_of(script: ir.Module) -> dict[str, ir.Operation]:
+    found = [op for op in operations(script.body) if op.name == "transform.named_sequence"]
+    return {op.attributes["sym_name"].value: op for op in found}
+
+
 def run_script(module: Module, script: ir.Module, names: Iterable[str]) -> None:
-    sequences = [op for op in operations(script.body) if op.name == "transform.named_sequence"]
-    main = [op for op in sequences if op.attributes["sym_name"].value == MAIN]
-    if not main:
+    if (main := sequences_of(script).get(MAIN)) is None:
         raise Error(f"the script has no sequence named @{MAIN}")
     try:
-        interpreter.apply_named_sequence(module.mlir.operation, main[0], script)
+        interpreter.apply_named_sequence(module.mlir.operation, main, script)
     except ValueError as error:
         raise Error(f"the transform script failed: {error}") from None
     for name in names:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from tilewright import symbolic as sym
 from tilewright.dialects.loop.analysis import Block, Read
 from tilewright.schedule import tiling
-from tilewright.schedule.arrange import axis_of, mark_inner, mark_prefetch
+from tilewright.schedule.arrange import mark_inner, mark_prefetch, place
 from tilewright.schedule.instruction import LoopRV
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
@@ -114,9 +114,7 @@ def _find_transform(first: Block, second: Block, target: Target) -> _Transform |
 
 
 def _move_to(sch: Schedule, function: str, block: Block, outer: list[LoopRV]) -> dict[int, LoopRV]:
-    """Return the block's own loops, by axis."""
-    sch.compute_at(handle := sch.get_block(block.name, function), outer[-1], preserve_unit_loops=True)
-    return {axis_of(sch, loop): loop for loop in sch.get_loops(handle)[len(outer) :]}
+    return place(sch, sch.get_block(block.name, function), outer[-1], keep_unit_loops=True)
 
 
 def _schedule_transform(

@@ -7,7 +7,8 @@ unrolled, so that a weight is loaded once for the tile, and an element once for 
 from tilewright import symbolic as sym
 from tilewright.dialects.loop.analysis import Block
 from tilewright.schedule import tiling
-from tilewright.schedule.arrange import axis_of, tile_members
+from tilewright.schedule.arrange import place
+from tilewright.schedule.members import last_in_step, tile_members
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
 from tilewright.targets import Target
@@ -18,9 +19,8 @@ _WIDEST_WINDOW = 8
 
 
 def schedule_sliding(sch: Schedule, function: str, model: Model, root: Block, target: Target) -> list[str]:
-    maps = tile_members(model, root)
-    block, channel = model.blocks[list(maps)[-1]], root.type.rank - 1
-    if len(maps) != 2 or block.type.shape != root.type.shape or maps[block.name] != maps[root.name]:
+    maps, channel = tile_members(model, root), root.type.rank - 1
+    if len(maps) != 2 or (block := last_in_step(model, maps)) is None:
         return []
     if not block.is_reduction or block.is_empty or (along := _sliding_axis(block)) is None:
         return []
@@ -43,8 +43,7 @@ def schedule_sliding(sch: Schedule, function: str, model: Model, root: Block, ta
     sch.unroll(positions)
     sch.vectorize(vector)
 
-    sch.compute_at(sums := sch.get_block(block.name, function), loops[-1], preserve_unit_loops=True)
-    inner = {axis_of(sch, loop): loop for loop in sch.get_loops(sums)[len(loops) :]}
+    inner = place(sch, sch.get_block(block.name, function), loops[-1], keep_unit_loops=True)
     positions, offsets, vector = (inner.pop(axis) for axis in (along, len(block.axes) - 1, channel))
     is_narrow = sym.prove_nonnegative(_WIDEST_WINDOW - block.extents[-1])
     sch.reorder(*inner.values(), *((positions, offsets) if is_narrow else (offsets, positions)), vector)

@@ -53,10 +53,6 @@ def panel_width(block: Block, read: Read, axis: int) -> int | None:
     return None
 
 
-def reduces_in_lanes(block: Block) -> bool:
-    return block.combiner is not None and block.type.dtype != "bool"
-
-
 def reduces_along_rows(block: Block, target: Target) -> bool:
     """Whether vectors should run along the last reduction axis rather than across results."""
     if not block.is_reduction:

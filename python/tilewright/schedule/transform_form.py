@@ -17,11 +17,19 @@ from mlir.dialects import transform
 from mlir.dialects.transform import tune
 
 from tilewright.dialects.attributes import INT, INTS, STRING
-from tilewright.dialects.walk import nested, operations, producer
+from tilewright.dialects.walk import nested, producer
 from tilewright.errors import Error, ScheduleError
 from tilewright.schedule.intrinsics import TensorIntrin
 from tilewright.schedule.model import Model
-from tilewright.schedule.script import MAIN, add_loop_steps, add_sequence, annotate, new_script, to_attribute
+from tilewright.schedule.script import (
+    MAIN,
+    add_loop_steps,
+    add_sequence,
+    annotate,
+    new_script,
+    sequences_of,
+    to_attribute,
+)
 
 FORMAT_VERSION = 1
 _VERSION, _DIGEST, _STEP, _TRACE = "tw.trace_version", "tw.loop_steps", "tw.step", "trace"
@@ -43,7 +51,7 @@ def write_transform_form(json_form: list[Any], models: Mapping[str, Model] | Non
         script.operation.attributes[_INTRINSICS] = ir.DictAttr.get(texts)
     if models is not None:
         add_loop_steps(script, models)
-        script.operation.attributes[_DIGEST] = STRING.encode(_digest(_sequences(script)[MAIN]))
+        script.operation.attributes[_DIGEST] = STRING.encode(_digest(sequences_of(script)[MAIN]))
     return str(script)
 
 
@@ -81,7 +89,7 @@ def _knob(name: str, step: list[Any], decision: int | list[int]) -> None:
 
 def read_transform_form(script: ir.Module) -> list[Any] | None:
     """The trace's JSON form, or None if this is some other script."""
-    attributes, sequences = script.operation.attributes, _sequences(script)
+    attributes, sequences = script.operation.attributes, sequences_of(script)
     if _VERSION not in attributes or _TRACE not in sequences:
         return None
     if (version := INT.decode(attributes[_VERSION])) != FORMAT_VERSION:
@@ -105,11 +113,6 @@ def read_transform_form(script: ir.Module) -> list[Any] | None:
             else:
                 steps.append(None)
     return [steps, decisions]
-
-
-def _sequences(script: ir.Module) -> dict[str, ir.Operation]:
-    found = [op for op in operations(script.body) if op.name == "transform.named_sequence"]
-    return {op.attributes["sym_name"].value: op for op in found}
 
 
 def _digest(sequence: ir.Operation) -> str:

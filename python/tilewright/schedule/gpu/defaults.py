@@ -7,26 +7,22 @@ transposes                 a tile in shared memory (elementwise.py)
 elementwise, copies        a thread for each vector (elementwise.py)
 """
 
-from collections.abc import Callable, Collection, Sequence
-
 from tilewright.dialects.loop.analysis import Block
 from tilewright.schedule.gpu.attention import schedule_attention
 from tilewright.schedule.gpu.elementwise import schedule_elementwise, schedule_in_order, schedule_transpose
 from tilewright.schedule.gpu.products import schedule_product
 from tilewright.schedule.gpu.reductions import schedule_reductions
 from tilewright.schedule.model import Model
+from tilewright.schedule.rules import Rule
 from tilewright.schedule.schedule import Schedule
 from tilewright.targets.gpu import Gpu
-
-# As the CPU's rules, in `schedule/defaults.py`.
-Rule = Callable[[Schedule, str, Model, Block, Gpu], Collection[str]]
 
 
 def _leave_empty(sch: Schedule, function: str, _: Model, block: Block, gpu: Gpu) -> list[str]:
     return [block.name] if block.is_empty else []
 
 
-RULES: list[Rule] = [
+RULES: list[Rule[Gpu]] = [
     _leave_empty,
     schedule_in_order,
     schedule_attention,
@@ -35,11 +31,3 @@ RULES: list[Rule] = [
     schedule_transpose,
     schedule_elementwise,
 ]
-
-
-def apply_gpu_rules(sch: Schedule, function: str, gpu: Gpu, rules: Sequence[Rule] = RULES) -> None:
-    model, done = sch._model(function), set[str]()
-    for root in reversed(list(model.blocks.values())):
-        for rule in rules:
-            if root.name not in done:
-                done.update(rule(sch, function, model, root, gpu))

@@ -13,6 +13,7 @@ from tilewright.schedule.gpu.spread import (
     vector_width,
     vectorize_all,
 )
+from tilewright.schedule.legality import runs_in_order
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
 from tilewright.targets.gpu import WARP, Gpu
@@ -25,7 +26,7 @@ _BYTES_IN_FLIGHT = 16
 
 def schedule_in_order(sch: Schedule, function: str, _: Model, block: Block, gpu: Gpu) -> list[str]:
     """Loops that carry a dependence stay as written, inside each thread."""
-    if not block.is_explicit and AxisKind.ORDERED not in block.kinds:
+    if not runs_in_order(block):
         return []
     loops = list(zip(sch.get_loops(sch.get_block(block.name, function)), block.kinds, strict=True))
     if spatial := [loop for loop, kind in loops if kind is AxisKind.SPATIAL]:

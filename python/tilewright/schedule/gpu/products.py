@@ -14,10 +14,10 @@ from tilewright.dialects.loop.ops import STAGES
 from tilewright.errors import ScheduleError
 from tilewright.passes.kernel.warp_products import SIDE, WarpProduct
 from tilewright.schedule import tiling
-from tilewright.schedule.arrange import tile_members
 from tilewright.schedule.gpu.product_tiles import ProductSizes, ProductTile, choose_tile
 from tilewright.schedule.gpu.spread import BLOCKS, X, Y, Z, fetch, typical
 from tilewright.schedule.instruction import BlockRV, LoopRV
+from tilewright.schedule.members import last_in_step, tile_members
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
 from tilewright.targets.gpu import VECTOR_BYTES, WARP, Gpu
@@ -71,10 +71,8 @@ def _uses(block: Block, read: Read, axis: int) -> bool:
 
 
 def find_product(model: Model, root: Block) -> Product | None:
-    maps = tile_members(model, root)
-    sums = model.blocks[list(maps)[-1]]
-    in_step = sums.type.shape == root.type.shape and maps[sums.name] == maps[root.name]
-    if len(maps) != 2 - root.is_reduction or not (in_step and root.is_output and sums.is_reduction):
+    sums = last_in_step(model, maps := tile_members(model, root))
+    if sums is None or len(maps) != 2 - root.is_reduction or not (root.is_output and sums.is_reduction):
         return None
     if len(sums.reads) != 2 or sums.is_empty or (j := tiling.last_axis(sums)) is None:
         return None

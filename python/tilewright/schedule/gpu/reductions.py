@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from tilewright import symbolic as sym
 from tilewright.dialects.loop.analysis import Block
 from tilewright.schedule import tiling
-from tilewright.schedule.arrange import AxisMaps, axis_of, tile_members
+from tilewright.schedule.arrange import axis_of
 from tilewright.schedule.gpu.spread import (
     X,
     Y,
@@ -22,6 +22,8 @@ from tilewright.schedule.gpu.spread import (
     vectorize_all,
 )
 from tilewright.schedule.instruction import LoopRV
+from tilewright.schedule.legality import reduces_in_lanes
+from tilewright.schedule.members import AxisMaps, shared_axes, tile_members
 from tilewright.schedule.model import Model
 from tilewright.schedule.schedule import Schedule
 from tilewright.targets.gpu import WARP, Gpu
@@ -105,7 +107,7 @@ def _length(block: Block) -> int:
 
 def _factor_out(sch: Schedule, function: str, block: Block, gpu: Gpu) -> str | None:
     """A few long rows are cut in parts, which a launch of their own reduces. It returns that block."""
-    if not block.is_reduction or not tiling.reduces_in_lanes(block) or block.is_empty:
+    if not block.is_reduction or not reduces_in_lanes(block) or block.is_empty:
         return None
     along, rows = _is_along(block), typical(*block.type.shape)
     blocks, steps = (
@@ -122,14 +124,9 @@ def _factor_out(sch: Schedule, function: str, block: Block, gpu: Gpu) -> str | N
     return sch._block(sch.rfactor(sch.split(terms, [None, size])[0], 0))[2]
 
 
-def _row_axes(maps: AxisMaps) -> list[int]:
-    first, *others = maps.values()
-    return sorted(set(first).intersection(*others))
-
-
 def choose_row_shape(model: Model, maps: AxisMaps, gpu: Gpu) -> RowShape:
     root, *_ = blocks = [model.blocks[name] for name in maps]
-    reductions, axes = [block for block in blocks if block.is_reduction], _row_axes(maps)
+    reductions, axes = [block for block in blocks if block.is_reduction], shared_axes(maps)
     longest = max(reductions, key=_length)
     length, rows, along = _length(longest), typical(*(root.extents[k] for k in axes)), _is_along(longest)
     plenty, is_plain = gpu.multiprocessors * _BUSY, not any(block.has_inner_loops for block in blocks)
@@ -150,7 +147,7 @@ def choose_row_shape(model: Model, maps: AxisMaps, gpu: Gpu) -> RowShape:
 
 
 def schedule_rows(sch: Schedule, function: str, maps: AxisMaps, shape: RowShape) -> None:
-    model, (root, *producers), axes = sch._model(function), maps, _row_axes(maps)
+    model, (root, *producers), axes = sch._model(function), maps, shared_axes(maps)
     loops = sch.get_loops(sch.get_block(root, function))
     outer, inner = [loops[k] for k in axes], [x for k, x in enumerate(loops) if k not in axes]
     home, lanes = None, list[LoopRV]()
@@ -191,7 +188,7 @@ def _share(sch: Schedule, block: Block, loops: list[LoopRV], shape: RowShape) ->
         elif terms and sym.mod(block.extents[axes[-1]], _LOADS_AHEAD) == 0:
             sch.unroll(sch.split(loops[-1], [None, _LOADS_AHEAD])[1])
         return
-    shared = terms if tiling.reduces_in_lanes(block) else [k for k in axes if k < block.type.rank]
+    shared = terms if reduces_in_lanes(block) else [k for k in axes if k < block.type.rank]
     if not (shared := [k for k in shared if block.extents[k] != 1]):
         return
     chosen = [loops[axes.index(k)] for k in shared]

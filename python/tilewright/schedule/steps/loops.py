@@ -9,7 +9,7 @@ from typing import Any
 from tilewright import symbolic as sym
 from tilewright.dialects.loop.analysis import AxisKind
 from tilewright.errors import ScheduleError
-from tilewright.schedule.legality import expect_independent
+from tilewright.schedule.legality import expect_independent, reduces_in_lanes
 from tilewright.schedule.model import Model
 from tilewright.schedule.nest import Annotations, Digits, Loop, Tile, new_identity
 from tilewright.symbolic import Dim
@@ -73,8 +73,6 @@ def _expect_unmarked(loop: Loop) -> None:
 
 
 def _common_owner(model: Model, loops: Sequence[Loop]) -> str:
-    if not loops:
-        raise ScheduleError("give at least one loop")
     if len(set(loops)) != len(loops):
         raise ScheduleError("a loop is given twice")
     first, *others = dict.fromkeys(map(model.owner, loops))
@@ -131,8 +129,7 @@ def mark(model: Model, loop: Loop, kind: str) -> Model:
 
 
 def _reduces_in_lanes(model: Model, loop: Loop) -> bool:
-    block = model.blocks[model.owner(loop)]
-    return model.kinds(loop) == {AxisKind.REDUCTION} and bool(block.combiner) and block.type.dtype != "bool"
+    return model.kinds(loop) == {AxisKind.REDUCTION} and reduces_in_lanes(model.blocks[model.owner(loop)])
 
 
 def bind(model: Model, loop: Loop, thread: str) -> Model:

@@ -11,14 +11,15 @@ from tilewright.dialects.loop.analysis import Block
 from tilewright.dialects.loop.ops import STAGES
 from tilewright.errors import Error, ScheduleError
 from tilewright.schedule import Schedule, Trace, tiling
-from tilewright.schedule.arrange import AxisMaps
 from tilewright.schedule.gpu import spread
-from tilewright.schedule.gpu.defaults import RULES, Rule, apply_gpu_rules
+from tilewright.schedule.gpu.defaults import RULES
 from tilewright.schedule.gpu.elementwise import schedule_elementwise
 from tilewright.schedule.gpu.product_tiles import ProductSizes, ProductTile, choose_tile, fitting_tiles
 from tilewright.schedule.gpu.products import find_product, schedule_product
 from tilewright.schedule.gpu.reductions import RowShape, choose_row_shape, schedule_reductions
+from tilewright.schedule.members import AxisMaps
 from tilewright.schedule.model import Model
+from tilewright.schedule.rules import Rule, apply_rules
 from tilewright.targets.gpu import MAX_THREADS, Gpu
 from tilewright.tuning.context import Postproc, TuneContext
 from tilewright.tuning.space.around_default import sampled
@@ -49,7 +50,7 @@ class GpuSpace:
             rules = [{schedule_elementwise: _sample_elementwise, **changes}.get(rule, rule) for rule in RULES]
             try:
                 with mlir_context():
-                    apply_gpu_rules(draft := context.new_schedule(), "main", gpu, rules)
+                    apply_rules(draft := context.new_schedule(), "main", gpu, rules)
                 if (steps := repr(draft.trace.as_json()[0])) not in spaces:
                     _with_stages_sampled(draft.trace, stages).apply_to_schedule(sch := context.new_schedule())
                     spaces[steps] = sch
@@ -60,7 +61,7 @@ class GpuSpace:
 
 def _variants(
     model: Model, gpu: Gpu, context: TuneContext
-) -> Iterator[tuple[dict[Rule, Rule], Sequence[int]]]:
+) -> Iterator[tuple[dict[Rule[Gpu], Rule[Gpu]], Sequence[int]]]:
     """The rules to replace, and the numbers of stages that shared memory has room for."""
     product = next(filter(None, (find_product(model, block) for block in model.blocks.values())), None)
     if product is not None:

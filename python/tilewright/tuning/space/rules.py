@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterable
 
-from tilewright.dialects.loop.analysis import AxisKind, Block
+from tilewright.dialects.loop.analysis import Block
 from tilewright.schedule import BlockRV, ExprRV, Schedule
+from tilewright.schedule.legality import runs_in_order
 from tilewright.schedule.model import Model
 from tilewright.schedule.tiling import last_axis
 from tilewright.targets.tiles import lanes
@@ -31,7 +32,7 @@ def is_untouched(model: Model, name: str) -> bool:
     """Whether the block has a plain loop for each axis, as it was written, and nothing inside them."""
     block, nest = model.blocks[name], model.nests[name]
     return (
-        not (block.is_explicit or block.is_empty or AxisKind.ORDERED in block.kinds)
+        not (block.is_empty or runs_in_order(block))
         and nest.at is None
         and [(loop.identity, loop.kind) for loop in nest.loops] == [(t.identity, "") for t in nest.tiles]
         and len(nest.loops) == len(block.axes)

@@ -30,7 +30,7 @@ def copy_asynchronously(store: ir.Operation, lanes: Lanes) -> bool:
     offsets = [reader(offset_of(op)) for op in (store, source)]
     width = min(lanes.width(store), lanes.width(source))
     size = width * element_bytes(source.result.type)
-    if size not in _SIZES or any(leaf.kind == "unknown" for leaf in sym.leaves(*offsets, *margins)):
+    if size not in _SIZES or sym.has_unknowns(*offsets, *margins):
         return False
     word, tests = (
         ir.IntegerType.get_signless(32),

@@ -19,6 +19,7 @@ from tilewright.dialects.loop.ops import KIND, SCOPE, THREAD, annotation, loop_t
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import ancestors, body, nested, operations, producer, users
 from tilewright.errors import Error
+from tilewright.passes.kernel.blocks import ended
 from tilewright.passes.kernel.buffers import element_bytes
 from tilewright.targets import Target
 from tilewright.targets.gpu import Gpu
@@ -140,20 +141,20 @@ def new_loop(extent: ir.Value | int, thread: str = "", kind: str = "") -> Iterat
     for key, value in (f"user.{THREAD}", thread), (KIND, kind):
         if value:
             loop.attributes[key] = STRING.encode(value)
-    with ir.InsertionPoint(scf.YieldOp([], ip=ir.InsertionPoint(loop.body))):
+    with ended(loop.body):
         yield loop.induction_variable
 
 
 def new_guard(conditions: Sequence[ir.Value]) -> ir.InsertionPoint:
     """The place for what runs only if all of them hold."""
     test = functools.reduce(arith.andi, conditions) if conditions else arith.constant(_bit(), 1)
-    return ir.InsertionPoint(scf.YieldOp([], ip=ir.InsertionPoint(scf.IfOp(test).then_block)))
+    return ended(scf.IfOp(test).then_block)
 
 
 def new_region(key: str, value: ir.Attribute) -> ir.InsertionPoint:
     region = ir.Operation.create("scf.execute_region", attributes={key: value}, regions=1)
     ir.Block.create_at_start(region.regions[0])
-    return ir.InsertionPoint(scf.YieldOp([], ip=ir.InsertionPoint(body(region))))
+    return ended(body(region))
 
 
 def uniform() -> ir.InsertionPoint:

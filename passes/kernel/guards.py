@@ -110,7 +110,7 @@ def _least(margin: Dim, loops: list[ir.Operation], reader: IndexReader) -> Dim |
             if split is None or not isinstance(split[0], int):
                 return None
             margin = split[1] + min(split[0], 0) * (reader.trip_count(loop) - 1)
-    return None if any(leaf.kind == "unknown" for leaf in sym.leaves(margin)) else margin
+    return None if sym.has_unknowns(margin) else margin
 
 
 def _steps(value: ir.Value, loop: ir.Operation) -> list[ir.Operation] | None:

@@ -13,6 +13,7 @@ from tilewright.dialects.attributes import STRING
 from tilewright.dialects.indices import index_constant
 from tilewright.dialects.loop.ops import INTRINSIC, KIND
 from tilewright.dialects.walk import body, clone, operations
+from tilewright.passes.kernel.blocks import ended
 from tilewright.passes.kernel.warp_products import WARP_PRODUCTS, emit_warp_product
 from tilewright.targets import Target
 
@@ -85,7 +86,7 @@ def _for_each(shape: list[int], visit: Callable[[list[ir.Value], ir.Value], obje
         with place:
             loop = scf.ForOp(index_constant(0), index_constant(size), index_constant(1))
         loop.attributes[KIND] = STRING.encode("vectorize" if axis == last else "unroll")
-        place = ir.InsertionPoint(scf.YieldOp([], ip=ir.InsertionPoint(loop.body)))
+        place = ended(loop.body)
         indices.append(loop.induction_variable)
         with place:
             offset = arith.addi(arith.muli(offset, index_constant(size)), loop.induction_variable)

@@ -129,7 +129,7 @@ def _streams(loop: ir.Operation, reader: IndexReader) -> dict[tuple[ir.Value, Di
         is_outside = source is None or (loop not in ancestors(source) and source.name != "memref.alloca")
         for start in _starts(load, loop, reader) if is_outside else ():
             split = sym.linear_split(start, counter)
-            is_known = all(leaf.kind != "unknown" for leaf in sym.leaves(start))
+            is_known = not sym.has_unknowns(start)
             stride = split[0] if split and is_known else None
             if isinstance(stride, int) and stride * element_bytes(buffer.type.element_type) in _STREAM_BYTES:
                 found[buffer, start] = stride

@@ -18,6 +18,7 @@ from tilewright.dialects.loop.ops import BAND, KIND, THREAD
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import body, clone, nested, operations
 from tilewright.errors import Error
+from tilewright.passes.kernel.blocks import ended
 from tilewright.passes.kernel.normalize import normalize_loops
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim, Expr, Shape
@@ -110,18 +111,14 @@ def _remap(first: ir.Operation, reader: IndexReader) -> None:
         if mark.threads and mark.threads[k]:
             loop.attributes[f"user.{THREAD}"] = STRING.encode(mark.threads[k])
         reader.bind(loop.induction_variable, counter)
-        place = _end_with_yield(loop.body)
+        place = ended(loop.body)
     for margin in margins:
         with place:
             test = arith.cmpi(arith.CmpIPredicate.sge, reader.emit(margin), index_constant(0))
-            place = _end_with_yield(scf.IfOp(test).then_block)
+            place = ended(scf.IfOp(test).then_block)
     with place:
         _copy_body(old, counters, reader)
     first.erase()
-
-
-def _end_with_yield(block: ir.Block) -> ir.InsertionPoint:
-    return ir.InsertionPoint(scf.YieldOp([], ip=ir.InsertionPoint(block)))
 
 
 def _cases(margin: Dim) -> Shape:

@@ -10,6 +10,7 @@ from tilewright.dialects.indices import IndexReader, index_constant
 from tilewright.dialects.loop.ops import loop_kind, marked_loops
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import ancestors, body, clone, nested, operations, producer
+from tilewright.passes.kernel.blocks import ended
 from tilewright.passes.kernel.guards import hoist_guards
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim
@@ -95,10 +96,7 @@ def _split(home: ir.Operation, extent: Dim, reader: IndexReader) -> None:
         with place:
             test = arith.cmpi(arith.CmpIPredicate.eq, reader.emit(extent), index_constant(size))
             branch = scf.IfOp(test, has_else=True)
-        then, place = (
-            ir.InsertionPoint(scf.YieldOp([], ip=ir.InsertionPoint(block)))
-            for block in (branch.then_block, branch.else_block)
-        )
+        then, place = (ended(block) for block in (branch.then_block, branch.else_block))
         with then:
             copy_for(size)
     with place:

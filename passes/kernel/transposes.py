@@ -38,7 +38,7 @@ def _can_stage(outer: ir.Operation, inner: ir.Operation, reader: IndexReader) ->
     return (
         sym.interval(rows)[1] in _ROWS
         and sym.interval(columns)[1] in _COLUMNS
-        and all(leaf.kind != "unknown" for leaf in sym.leaves(rows, columns))
+        and not sym.has_unknowns(rows, columns)
         and sym.leaves(columns).isdisjoint(sym.leaves(reader(body(outer).arguments[0])))
         and 0 < len(_crossing_loads(outer, inner, reader)) <= _MOST_LOADS
     )
@@ -56,7 +56,7 @@ def _crossing_loads(outer: ir.Operation, inner: ir.Operation, reader: IndexReade
         source = producer(buffer)
         if buffer in written or (source is not None and outer in ancestors(source)):
             return False
-        is_known = all(leaf.kind != "unknown" for leaf in sym.leaves(offset))
+        is_known = not sym.has_unknowns(offset)
         return is_known and slope(offset, row) == 1 and slope(offset, column) not in (0, 1, None)
 
     loads = [op for op in operations(body(inner)) if op.name == "memref.load"]

@@ -8,6 +8,7 @@ from tilewright.dialects.indices import IndexReader, index_constant
 from tilewright.dialects.loop.ops import MAX_UNROLL, marked_loops
 from tilewright.dialects.module import Module, lowered_kernels
 from tilewright.dialects.walk import body, clone, operations
+from tilewright.passes.kernel.blocks import ended
 from tilewright.passes.kernel.guards import fold_known_guards
 from tilewright.passes.registry import register
 
@@ -34,7 +35,7 @@ def _unroll(loop: ir.Operation, least: float, most: int) -> None:
             counter = arith.addi(start, arith.muli(step, index_constant(iteration)))
             if iteration >= least:
                 guard = scf.IfOp(arith.cmpi(arith.CmpIPredicate.slt, counter, stop))
-                place = ir.InsertionPoint(scf.YieldOp([], ip=ir.InsertionPoint(guard.then_block)))
+                place = ended(guard.then_block)
         mapping = {body(loop).arguments[0]: counter}
         with place:
             for op in operations(body(loop))[:-1]:

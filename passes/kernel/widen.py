@@ -141,7 +141,7 @@ class Widener:
 
     def _stride(self, offset: ir.Value) -> Dim | None:
         stride = self._facts.stride(offset)
-        invariant = stride is not None and all(leaf.kind != "unknown" for leaf in sym.leaves(stride))
+        invariant = stride is not None and not sym.has_unknowns(stride)
         return stride if invariant and offset in self._scalars else None
 
     def _is_in_bounds(self, buffer: ir.Value, offset: ir.Value) -> bool:

@@ -197,6 +197,10 @@ def symbol_names(*values: Dim) -> set[str]:
     return {atom.name for atom in leaves(*values) if atom.kind == "symbol"}
 
 
+def has_unknowns(*values: Dim) -> bool:
+    return any(atom.kind == "unknown" for atom in leaves(*values))
+
+
 def product(values: Iterable[Dim]) -> Dim:
     result: Dim = 1
     for value in values:

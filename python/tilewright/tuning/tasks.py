@@ -171,7 +171,7 @@ def _index_limit(kernel: ir.Operation) -> sym.Dim | None:
         for block in blocks
         for read in block.reads
         for index, size in zip(read.indices, read.type.shape, strict=True)
-        if any(leaf.kind == "unknown" for leaf in sym.leaves(index))
+        if sym.has_unknowns(index)
     ]
     # These may do anything with an integer, such as count up to it.
     if any(block.is_explicit or block.has_inner_loops for block in blocks) or (

@@ -6,12 +6,12 @@ import signal
 import subprocess
 import sys
 import textwrap
-import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
-from support.processes import output_of, start_python
+from support.processes import is_running, output_of, start_python, wait_until
 from tilewright.backend import workers
 from tilewright.backend.workers import JobFailed, run_jobs
 from tilewright.errors import Error
@@ -33,29 +33,11 @@ def start(script, **options):
     return start_python(PRELUDE + textwrap.dedent(script), **options)
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def has_ended(pid):
-    try:
-        os.kill(pid, 0)
-        with open(f"/proc/{pid}/status") as status:
-            return "(zombie)" in status.read()
-    except ProcessLookupError:
-        return True
-    except FileNotFoundError:  # No /proc, or it has just gone.
-        return False
-
-
 def endless_job(folder):
     """Return a job that never ends, and a function that waits for it to start and gives its process."""
     link = folder / "pid"
     job = f"__import__('os').symlink(str({PID}), {str(link)!r}) or __import__('time').sleep(600)"
-    return job, lambda: wait_until(link.is_symlink) or int(os.readlink(link))
+    return job, lambda: wait_until(link.is_symlink) or psutil.Process(int(os.readlink(link)))
 
 
 def test_results_come_in_order_and_are_reported():
@@ -114,15 +96,15 @@ def test_a_failure_names_its_job(job, message):
 
 def test_a_failure_stops_the_other_jobs(tmp_path):
     job, worker_of_job = endless_job(tmp_path)
-    pids = []
+    running = []
 
     def on_done(*_):
-        pids.append(worker_of_job())
+        running.append(worker_of_job())
         raise LookupError
 
     with pytest.raises(LookupError):
         run_jobs(eval, [job, "1"], on_done)
-    assert has_ended(pids[0])
+    assert not is_running(running[0])
 
 
 def test_a_worker_killed_while_idle_is_replaced():
@@ -203,7 +185,7 @@ def test_ctrl_c_is_quiet_and_stops_the_job(tmp_path):
     worker = worker_of_job()
     os.killpg(parent.pid, signal.SIGINT)  # As a terminal does.
     assert output_of(parent) == "[1]\n"
-    assert has_ended(worker)
+    assert not is_running(worker)
 
 
 def test_a_busy_worker_ends_with_its_parent(tmp_path):
@@ -211,14 +193,12 @@ def test_a_busy_worker_ends_with_its_parent(tmp_path):
     with start(f"run_jobs(eval, [{job!r}])") as parent:
         worker = worker_of_job()
         parent.kill()
-    wait_until(lambda: has_ended(worker))
+    wait_until(lambda: not is_running(worker))
 
 
-def test_workers_that_were_started_ahead_take_the_jobs(monkeypatch):
-    monkeypatch.setattr(workers, "available_cpus", lambda: 2)
-    workers._stop_idle_workers()
+def test_workers_that_were_started_ahead_take_the_jobs():
     for _ in range(2):
         workers.start_ahead(eval)
     ahead = {worker.process.pid for worker in workers._idle}
     assert len(ahead) == 2
-    assert set(workers.run_jobs(eval, ["__import__('os').getpid()"] * 2)) == ahead
+    assert set(run_jobs(eval, [PID] * 2)) == ahead

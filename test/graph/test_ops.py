@@ -10,8 +10,8 @@ import pytest
 
 import tilewright as tw
 from support import oracles
-from support.graphs import random
-from support.public_ops import assert_all_match, build, check
+from support.graphs import assert_all_match, random
+from support.public_ops import build, check
 from tilewright import graph
 from tilewright.graph import ops
 from tilewright.tensor_type import DTYPES, FLOATS, HALVES, NUMBERS, accumulator

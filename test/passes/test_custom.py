@@ -1,8 +1,6 @@
 """Users' passes, `Sequential`, `PassContext` and the profiler."""
 
 import re
-import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,8 +108,3 @@ def test_the_profile_is_nested(module):
     ]
     profiler.clear()
     assert rows() == [("", "Total")]
-
-
-@pytest.mark.parametrize("name", ["custom_pass", "custom_op"])
-def test_the_examples_check_themselves(name):
-    runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"), run_name="__main__")

@@ -58,11 +58,15 @@ def assert_matches(actual, expected):
         np.testing.assert_array_equal(actual, expected)
 
 
+def assert_all_match(actual, expected):
+    actual, expected = (r if isinstance(r, tuple | list) else [r] for r in (actual, expected))
+    for got, wanted in zip(actual, expected, strict=True):
+        assert_matches(got, wanted)
+
+
 def check(function, oracle, *arrays, symbolic=(), **options):
     exe = tw.compile(build(function, *(type_of(array, symbolic) for array in arrays)), **options)
     with np.errstate(all="ignore"):
         expected = oracle(*arrays)
-    actual = exe(*arrays)
-    for got, wanted in zip(*(r if isinstance(r, tuple) else (r,) for r in (actual, expected)), strict=True):
-        assert_matches(got, wanted)
+    assert_all_match(exe(*arrays), expected)
     return exe

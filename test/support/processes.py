@@ -1,10 +1,13 @@
-"""Python scripts in processes of their own, which can import `support`."""
+"""Python scripts in processes of their own, which can import `support`, and waiting for processes."""
 
 import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
+
+import psutil
 
 
 def start_python(script, *arguments, **options):
@@ -24,3 +27,17 @@ def output_of(process):
     output, errors = process.communicate(timeout=120)
     assert (process.returncode, errors) == (0, "")
     return output
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -3,23 +3,15 @@
 import numpy as np
 
 import tilewright as tw
-from support.graphs import assert_matches, type_of
+from support.graphs import assert_all_match, type_of
+from support.programs import module_of
 from tilewright import graph
 
 
 def build(function, *arrays, symbolic=()):
-    bb = graph.Builder()
     types = [type_of(array, symbolic) for array in arrays]
-    params = [graph.Var(f"x{k}", graph.Tensor(each.shape, each.dtype)) for k, each in enumerate(types)]
-    with bb.function("main", params):
-        bb.emit_func_output(function(*params))
-    return bb.get()
-
-
-def assert_all_match(actual, expected):
-    actual, expected = (r if isinstance(r, tuple | list) else [r] for r in (actual, expected))
-    for got, wanted in zip(actual, expected, strict=True):
-        assert_matches(got, wanted)
+    params = {f"x{k}": graph.Tensor(each.shape, each.dtype) for k, each in enumerate(types)}
+    return module_of(lambda _, *values: function(*values), **params)
 
 
 def check(function, oracle, *arrays, symbolic=(), **options):

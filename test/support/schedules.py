@@ -11,7 +11,7 @@ import pytest
 
 import tilewright as tw
 from support import oracles
-from support.graphs import assert_matches, random
+from support.graphs import assert_all_match, random
 from tilewright import loop, passes
 
 
@@ -25,11 +25,7 @@ class Program:
         return tw.Schedule(self.module, seed=seed)
 
     def assert_computed_by(self, module):
-        actual, expected = tw.compile(module, threads=2)(*self.arrays), self.oracle(*self.arrays)
-        for got, wanted in zip(
-            *(r if isinstance(r, tuple) else (r,) for r in (actual, expected)), strict=True
-        ):
-            assert_matches(got, wanted)
+        assert_all_match(tw.compile(module, threads=2)(*self.arrays), self.oracle(*self.arrays))
 
 
 def check(sch, program):

@@ -4,8 +4,6 @@ import json
 from concurrent.futures import Future
 from random import Random
 
-import psutil
-
 import tilewright as tw
 from support.graphs import random
 from support.programs import module_of
@@ -70,13 +68,6 @@ def started(strategy, space, context):
     strategy.initialize_with_tune_context(context)
     strategy.pre_tuning(space.generate_design_space(context))
     return strategy
-
-
-def is_running(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def by_factor(speeds):

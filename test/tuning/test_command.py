@@ -6,7 +6,6 @@ import re
 import signal
 import subprocess
 import sys
-import time
 
 import onnx
 import psutil
@@ -14,8 +13,9 @@ import pytest
 from onnx import TensorProto, helper
 
 import tilewright as tw
+from support.processes import is_running, wait_until
 from support.schedules import matmul
-from support.tuning import is_running, tune_pretending
+from support.tuning import tune_pretending
 from tilewright import tuning
 from tilewright.cli.main import main
 
@@ -27,13 +27,6 @@ TUNE = ["tune", "model.mlir", "--dim", "m=16,40", "--threads", "1", "--database"
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "model.mlir").write_text(str(matmul("m", 32, 16).module))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])

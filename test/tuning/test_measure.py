@@ -8,9 +8,9 @@ import pytest
 
 import tilewright as tw
 from support.graphs import random
+from support.processes import is_running
 from support.programs import module_of
 from support.schedules import matmul
-from support.tuning import is_running
 from tilewright import graph, loop, tuning
 from tilewright.backend.llvm import compile_llvm
 from tilewright.schedule import TensorIntrin

@@ -21,7 +21,7 @@ from tilewright.passes.graph.inline import inline_func_calls
 from tilewright.passes.graph.specialize import LOWERED, conform, requirements, specialize, substituted
 from tilewright.passes.registry import register
 from tilewright.runtime.array_files import read_array
-from tilewright.runtime.signature import as_array
+from tilewright.runtime.conversion import as_array
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import may_be, unify
 

@@ -8,7 +8,7 @@ import pytest
 import tilewright as tw
 from support.programs import module_of
 from tilewright import graph
-from tilewright.runtime.signature import as_array
+from tilewright.runtime.conversion import as_array
 from tilewright.tensor_type import DTYPES, TensorType
 
 torch = pytest.importorskip("torch")

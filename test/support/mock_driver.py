@@ -24,8 +24,8 @@ from pathlib import Path
 import numpy as np
 
 from tilewright.runtime.emulator import Emulator
-from tilewright.runtime.externs import view
 from tilewright.runtime.gpu.cublas import PARAMETERS
+from tilewright.runtime.memory import view
 
 _SHIM = """
 void *(*find)(const char *);

@@ -33,8 +33,9 @@ from tilewright.runtime.gpu import cublas
 from tilewright.runtime.gpu.executable import GpuExecutable
 from tilewright.runtime.image import Image
 from tilewright.runtime.jit import link
+from tilewright.runtime.memory import Array
 from tilewright.runtime.processor import Processor
-from tilewright.runtime.signature import Array, Signature, SizeCheck
+from tilewright.runtime.signature import Signature, SizeCheck
 from tilewright.targets import Target
 
 

@@ -22,7 +22,7 @@ from tilewright.errors import Error
 from tilewright.passes.lowering.host.function import MARK, TRACED
 from tilewright.passes.lowering.program import host_ops, launched_kernels
 from tilewright.runtime.gpu.timing import watching
-from tilewright.runtime.signature import Array
+from tilewright.runtime.memory import Array
 from tilewright.targets import Target
 from tilewright.tensor_type import TensorType
 

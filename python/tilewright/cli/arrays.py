@@ -11,7 +11,7 @@ from numpy.lib import format as npy
 from tilewright.errors import Error
 from tilewright.printable import printable
 from tilewright.runtime.array_files import read_array, read_arrays
-from tilewright.runtime.signature import Array
+from tilewright.runtime.memory import Array
 from tilewright.symbolic import format_shape
 
 _MOST_LISTED = 4

@@ -26,7 +26,7 @@ from tilewright.runtime.container import is_container
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.files import replacing
 from tilewright.runtime.gpu.executable import GpuExecutable
-from tilewright.runtime.signature import Array
+from tilewright.runtime.memory import Array
 from tilewright.runtime.thread_pool import check_threads
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from tilewright.printable import counted
 from tilewright.runtime.executable import Executable
 from tilewright.runtime.gpu.device import DEFAULT_STREAM
 from tilewright.runtime.gpu.executable import GpuExecutable
-from tilewright.runtime.signature import Array
+from tilewright.runtime.memory import Array
 from tilewright.targets import parse_target
 from tilewright.targets.cuda_driver import peak_flops
 

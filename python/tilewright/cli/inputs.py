@@ -7,7 +7,7 @@ import numpy as np
 from tilewright import symbolic as sym
 from tilewright.default_sizes import default_sizes
 from tilewright.errors import Error
-from tilewright.runtime.signature import Array
+from tilewright.runtime.memory import Array
 from tilewright.tensor_type import FLOATS, TensorType
 from tilewright.value_types import plain_symbol
 

@@ -21,7 +21,7 @@ from tilewright.frontends.mxnet.loading import is_checkpoint
 from tilewright.frontends.onnx import from_onnx
 from tilewright.frontends.tensorflow import formats, from_tensorflow
 from tilewright.frontends.torch import from_torch, is_archive
-from tilewright.runtime.signature import Array
+from tilewright.runtime.memory import Array
 from tilewright.tensor_type import TensorType
 
 _IR_START = re.compile(rb'(\xef\xbb\xbf)?\s*(//|[#!]\w|\{-#|"?(module|builtin\.|func\.))')

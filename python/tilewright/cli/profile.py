@@ -9,7 +9,7 @@ import numpy as np
 
 from tilewright.backend.tracing import Site
 from tilewright.durations import format_seconds
-from tilewright.runtime.signature import Array
+from tilewright.runtime.memory import Array
 
 _HEADINGS = ("share", "time", "calls", "GFLOP/s", "GB/s", "of roofline")
 _WIDTHS = (6, 8, 6, 8, 7, 12)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilewright.cli.arrays import describe_type
 from tilewright.errors import Error
-from tilewright.runtime.signature import Array
+from tilewright.runtime.memory import Array
 from tilewright.tensor_type import FLOATS
 
 # For floats: absolute up to a magnitude of 1, and relative above. Integers must be equal.

@@ -11,13 +11,14 @@ import numpy as np
 from tilewright.errors import Error
 from tilewright.runtime import abi
 from tilewright.runtime.call import NO_MEMORY_TO_COPY, Call, Program
+from tilewright.runtime.conversion import as_array
 from tilewright.runtime.externs import ExternCall, Function
 from tilewright.runtime.files import as_path
 from tilewright.runtime.image import Image
 from tilewright.runtime.lookups import Lookups
 from tilewright.runtime.memory import Array, address_of, allocate, function_address
 from tilewright.runtime.services import Library
-from tilewright.runtime.signature import Shapes, Signature, as_array
+from tilewright.runtime.signature import Shapes, Signature
 from tilewright.runtime.thread_pool import checked_threads
 from tilewright.runtime.written import Span, as_written_array, expect_apart, span_of
 from tilewright.tensor_type import TensorType

@@ -5,14 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from tilewright.errors import Error
 from tilewright.runtime import cblas
 from tilewright.runtime.callbacks import remember_exception
+from tilewright.runtime.conversion import as_array
 from tilewright.runtime.gpu import cublas
-from tilewright.runtime.memory import bytes_at, function_address
-from tilewright.runtime.signature import Array, as_array
+from tilewright.runtime.memory import Array, function_address, view
 from tilewright.tensor_type import TensorType
 
 Function: TypeAlias = Callable[..., Any] | int
@@ -106,8 +104,3 @@ class ExternCall:
                     f'the result of "{self.name}" must have the shape {output.shape}, not {array.shape}'
                 )
             output[...] = array
-
-
-def view(address: int | None, shape: Sequence[int], dtype: str) -> Array:
-    """An array on memory that something else keeps alive."""
-    return np.ndarray(shape, dtype, bytes_at(address) if address else None)

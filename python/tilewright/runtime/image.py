@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from tilewright.runtime.externs import ExternCall
 from tilewright.runtime.gpu.code import DeviceCode
+from tilewright.runtime.memory import Array, address_of, bytes_of
 from tilewright.runtime.processor import Processor
-from tilewright.runtime.signature import Array, Signature
+from tilewright.runtime.signature import Signature
 from tilewright.value_types import DataType
 
 
@@ -22,3 +23,16 @@ class Image:
     data_types: Mapping[str, DataType]
     uses_heap: bool
     device: DeviceCode | None = None
+
+
+def distinct_weights(image: Image) -> tuple[list[Array], dict[int, int]]:
+    """The bytes of each weight once, and which of them is at each position of the table of constants."""
+    numbers: dict[tuple[int, int], int] = {}
+    weights, positions = [], {}
+    for position, entry in enumerate(image.constants):
+        if not isinstance(entry, ExternCall):
+            if (key := (address_of(entry), entry.nbytes)) not in numbers:
+                numbers[key] = len(numbers)
+                weights.append(bytes_of(entry))
+            positions[position] = numbers[key]
+    return weights, positions

@@ -11,8 +11,7 @@ import llvmlite.binding as llvm
 
 from tilewright.errors import Error
 from tilewright.runtime.linking.loader import SYSTEM_LIBRARIES
-from tilewright.runtime.services import Library as Library
-from tilewright.runtime.services import runtime_symbols
+from tilewright.runtime.services import Library, runtime_symbols
 
 # llvmlite takes this lock around each call. If another thread held it during a fork, the child would hang.
 _LLVM_LOCK = llvm.ffi.lib._lock

@@ -7,8 +7,8 @@ import numpy as np
 
 from tilewright.runtime.externs import ExternCall
 from tilewright.runtime.gpu.code import DeviceCode
-from tilewright.runtime.image import Image
-from tilewright.runtime.memory import Array, address_of, bytes_of
+from tilewright.runtime.image import Image, distinct_weights
+from tilewright.runtime.memory import Array
 from tilewright.runtime.processor import Processor
 from tilewright.runtime.signature import Signature, SizeCheck
 from tilewright.symbolic import Dim, parse_dim
@@ -95,19 +95,6 @@ def restore(manifest: dict[str, Any], sections: Sequence[Array]) -> Saved:
         device=DeviceCode.from_json(manifest["device"]) if "device" in manifest else None,
     )
     return Saved(image, manifest["threads"], dict(zip(manifest["prebuilt"], objects[count:], strict=True)))
-
-
-def distinct_weights(image: Image) -> tuple[list[Array], dict[int, int]]:
-    """The bytes of each weight once, and which of them is at each position of the table of constants."""
-    numbers: dict[tuple[int, int], int] = {}
-    weights, positions = [], {}
-    for position, entry in enumerate(image.constants):
-        if not isinstance(entry, ExternCall):
-            if (key := (address_of(entry), entry.nbytes)) not in numbers:
-                numbers[key] = len(numbers)
-                weights.append(bytes_of(entry))
-            positions[position] = numbers[key]
-    return weights, positions
 
 
 def _type_to_json(value: ValueType) -> list[Any]:

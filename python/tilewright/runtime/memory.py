@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,3 +46,8 @@ def allocate(shape: tuple[int, ...], dtype: str | np.dtype[Any]) -> Array:
 def bytes_of(array: Array) -> Array:
     """A view of a dense array of any element type."""
     return array.reshape(-1).view(_BYTE)
+
+
+def view(address: int | None, shape: Sequence[int], dtype: str) -> Array:
+    """An array on memory that something else keeps alive."""
+    return np.ndarray(shape, dtype, bytes_at(address) if address else None)

@@ -5,15 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from tilewright import symbolic as sym
 from tilewright.errors import Error
 from tilewright.limits import MAX_BYTES
-from tilewright.runtime.dlpack import from_dlpack
-from tilewright.runtime.memory import Array as Array
 from tilewright.symbolic import Dim, format_shape
-from tilewright.tensor_type import FLOATS, TensorType
+from tilewright.tensor_type import TensorType
 from tilewright.value_types import ValueType, is_direct, plain_symbol
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
@@ -151,30 +147,3 @@ def _naming_problem(names: list[str], positional: int, named: Mapping[str, objec
         if name in names[:positional]:
             return f'input "{name}" is given twice'
     return "missing " + ", ".join(f'"{name}"' for name in names[positional:] if name not in named)
-
-
-def as_array(what: str, value: Any, tensor: TensorType) -> Array:
-    """A dense array of the right element type. Its shape is not checked."""
-    try:
-        if isinstance(value, np.ndarray | np.generic):
-            array = np.asarray(value)
-        elif hasattr(value, "__dlpack__"):
-            array = from_dlpack(value, tensor.dtype)
-        else:
-            array = _from_python(value, tensor.dtype)
-    except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
-        raise Error(f"{what} must be an array of {tensor} on the CPU: {error}") from None
-    if array.dtype != tensor.dtype and array.dtype != np.dtype(tensor.dtype).newbyteorder():
-        remedy = f'convert it with .astype("{tensor.dtype}")'
-        raise Error(f"{what} must be {tensor.dtype}, not {array.dtype}; {remedy}")
-    dense = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
-    return array if dense else np.array(array, tensor.dtype, order="C")
-
-
-def _from_python(value: Any, dtype: str) -> Array:
-    """Python numbers have no width, so they take the input's, unless that would change their kind."""
-    plain = np.asarray(value)
-    kinds = "fiu" if dtype in FLOATS else "b" if dtype == "bool" else "iu"
-    if plain.size and plain.dtype.kind not in kinds:
-        raise TypeError(f"it is a {type(value).__name__} that holds {plain.dtype}")
-    return np.asarray(value, dtype) if isinstance(value, list | tuple | int | float) else plain

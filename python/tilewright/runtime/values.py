@@ -12,9 +12,8 @@ import numpy as np
 from tilewright.errors import Error
 from tilewright.limits import MAX_BYTES
 from tilewright.runtime import abi
-from tilewright.runtime.externs import view
-from tilewright.runtime.memory import address_of, allocate, words_at
-from tilewright.runtime.signature import Array, as_array
+from tilewright.runtime.conversion import as_array
+from tilewright.runtime.memory import Array, address_of, allocate, view, words_at
 from tilewright.runtime.written import Span, span_of
 from tilewright.symbolic import Shape
 from tilewright.tensor_type import TensorType

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tilewright.errors import Error
+from tilewright.runtime.conversion import as_array
 from tilewright.runtime.dlpack import from_dlpack
-from tilewright.runtime.memory import address_of
-from tilewright.runtime.signature import Array, as_array
+from tilewright.runtime.memory import Array, address_of
 from tilewright.tensor_type import TensorType
 
 # What a contiguous tensor is, its address and its bytes.

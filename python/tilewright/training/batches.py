@@ -9,8 +9,8 @@ import numpy as np
 
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
+from tilewright.runtime.conversion import as_array
 from tilewright.runtime.memory import Array
-from tilewright.runtime.signature import as_array
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import ValueType
 

@@ -18,8 +18,8 @@ from tilewright.passes.graph.inline import inline
 from tilewright.passes.graph.named_weights import named_weights, weights_to_inputs
 from tilewright.passes.graph.set_mode import statistics
 from tilewright.passes.graph.to_non_dataflow import to_non_dataflow
+from tilewright.runtime.conversion import as_array
 from tilewright.runtime.memory import Array, allocate
-from tilewright.runtime.signature import as_array
 from tilewright.tensor_type import FLOATS, TensorType
 from tilewright.value_types import ValueType
 

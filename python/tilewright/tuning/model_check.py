@@ -18,7 +18,7 @@ from tilewright.passes.lowering.aliases import main_symbols
 from tilewright.passes.lowering.program import called_functions, host_ops
 from tilewright.runtime.cpus import available_cpus
 from tilewright.runtime.executable import Executable
-from tilewright.runtime.signature import Array
+from tilewright.runtime.memory import Array
 from tilewright.targets import Target
 from tilewright.tensor_type import TensorType
 from tilewright.tuning.measure.arguments import made_up

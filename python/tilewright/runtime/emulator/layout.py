@@ -12,7 +12,7 @@ import ctypes
 import enum
 
 REGION_BITS = 40
-SHARED_REGION, SHARED_START = 0, 1 << 30  # Addresses in shared memory have to fit 32 bits.
+SHARED_START = 1 << 30  # Addresses in shared memory have to fit 32 bits.
 
 THREAD_BITS, TIME_BITS, BLOCK_BITS = 10, 27, 26
 CELL_BYTES = 24

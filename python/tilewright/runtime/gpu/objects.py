@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from tilewright.runtime.call import Program
+from tilewright.runtime.conversion import as_array
 from tilewright.runtime.gpu import arrays
 from tilewright.runtime.gpu.libraries import Library, borrow, library_of
 from tilewright.runtime.gpu.workspace import Workspace
 from tilewright.runtime.memory import address_of
-from tilewright.runtime.signature import as_array
 from tilewright.runtime.values import Placed, Tensors
 from tilewright.runtime.written import span_of
 from tilewright.tensor_type import TensorType

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tilewright.runtime.conversion import as_array
 from tilewright.runtime.executable import DirectInput, Plan
 from tilewright.runtime.gpu.arrays import DeviceArray
 from tilewright.runtime.gpu.device import DEFAULT_STREAM, Device
 from tilewright.runtime.gpu.libraries import OTHER, Library, borrow, library_of
 from tilewright.runtime.gpu.pool import Room
 from tilewright.runtime.memory import address_of, allocate
-from tilewright.runtime.signature import Signature, as_array
+from tilewright.runtime.signature import Signature
 from tilewright.runtime.written import Span, as_written_array, expect_apart, span_of
 
 

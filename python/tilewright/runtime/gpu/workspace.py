@@ -18,8 +18,7 @@ from tilewright.runtime.gpu.device import DEFAULT_STREAM, Device
 from tilewright.runtime.gpu.pool import Block, Pool, Room
 from tilewright.runtime.gpu.replay import Replay
 from tilewright.runtime.gpu.timing import current_watch
-from tilewright.runtime.image import Image
-from tilewright.runtime.manifest import distinct_weights
+from tilewright.runtime.image import Image, distinct_weights
 from tilewright.runtime.memory import Array, address_of, allocate, function_address, words_at
 from tilewright.targets.gpu import MAX_GRID
 

@@ -10,12 +10,11 @@ from tilewright.errors import Error
 from tilewright.runtime import thread_pool
 from tilewright.runtime.externs import ExternCall
 from tilewright.runtime.files import replacing
-from tilewright.runtime.image import Image
+from tilewright.runtime.image import Image, distinct_weights
 from tilewright.runtime.library import context, interface
 from tilewright.runtime.library.features import X86_SOURCE
 from tilewright.runtime.library.run import CONSTANTS, emit_run
 from tilewright.runtime.linking.output import WEIGHTS, weight_offsets, write_library
-from tilewright.runtime.manifest import distinct_weights
 from tilewright.runtime.prebuild import for_any_cpu, prebuilt_runtime
 from tilewright.tensor_type import TensorType
 
@@ -27,7 +26,7 @@ def save_library(image: Image, threads: int | None, path: Path) -> None:
     weights, positions = distinct_weights(image)
     offsets = weight_offsets(weights)
     features = image.target.features if machine == "x86_64" else ()
-    support = resources.files("tilewright.runtime").joinpath("library_support.ll").read_text("utf-8")
+    support = resources.files("tilewright.runtime.library").joinpath("support.ll").read_text("utf-8")
     sources = [
         _entry_points(image, threads, prefix, features, offsets[-1]),
         _table([offsets[number] for number in positions.values()]),

@@ -11,7 +11,7 @@ from tilewright.errors import Error
 from tilewright.runtime import abi
 from tilewright.runtime.call import State
 from tilewright.runtime.jit import link
-from tilewright.runtime.signature import Array
+from tilewright.runtime.memory import Array
 from tilewright.targets import Target
 from tilewright.tuning.measure.arguments import Arguments, expect_close, share_not_finite
 from tilewright.tuning.measure.on_gpu import GpuArguments, GpuKernel, measuring_on

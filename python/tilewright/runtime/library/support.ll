@@ -1,4 +1,4 @@
-; What a shared library needs in the place of Python and of libgcc. library/assemble.py fills in the names that
+; What a shared library needs in the place of Python and of libgcc. assemble.py fills in the names that
 ; start with a dollar sign.
 
 declare i32 @sched_getaffinity(i32, i64, ptr)

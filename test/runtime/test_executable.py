@@ -61,6 +61,7 @@ REFUSALS = [
     ((TABLE, IDS, None), {}, 'input "x" must be an array of float32(n, 3)'),
     ((TABLE, [0.5] * 5, X), {}, 'input "ids" must be an array of int64(n)'),
     ((TABLE, [2**70] * 5, X), {}, 'input "ids" must be an array of int64(n)'),
+    ((TABLE, [np.array(2**64 - 1, "uint64")] * 5, X), {}, f"{2**64 - 1} is out of bounds for int64"),
     ((TABLE, IDS, [[1, 2, 3], [4]]), {}, 'input "x" must be an array of float32(n, 3)'),
     ((TABLE, IDS, X.ravel()), {}, 'input "x" must have 2 dimensions, (n, 3), not the shape (15)'),
     (

@@ -7,7 +7,7 @@ import numpy as np
 from tilewright.errors import Error
 from tilewright.runtime.dlpack import from_dlpack
 from tilewright.runtime.memory import Array
-from tilewright.tensor_type import FLOATS, TensorType
+from tilewright.tensor_type import FLOATS, INTEGERS, TensorType
 
 
 def as_array(what: str, value: Any, tensor: TensorType) -> Array:
@@ -34,4 +34,10 @@ def _from_python(value: Any, dtype: str) -> Array:
     kinds = "fiu" if dtype in FLOATS else "b" if dtype == "bool" else "iu"
     if plain.size and plain.dtype.kind not in kinds:
         raise TypeError(f"it is a {type(value).__name__} that holds {plain.dtype}")
-    return np.asarray(value, dtype) if isinstance(value, list | tuple | int | float) else plain
+    if not isinstance(value, list | tuple | int | float):
+        return plain
+    array = np.asarray(value, dtype)
+    # numpy refuses a Python integer that doesn't fit, but wraps its own around.
+    if dtype in INTEGERS and plain.dtype != dtype and (lost := plain[array != plain]).size:
+        raise OverflowError(f"{lost[0]} is out of bounds for {dtype}")
+    return array

@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 import platformdirs
 
+from tilewright.runtime.files import renaming
+
 _MAGIC = b"tilewright cache "
 _FORMAT = _MAGIC + b"1\n"
 _HEADER_BYTES = len(_FORMAT) + hashlib.sha256().digest_size
@@ -138,15 +140,10 @@ def _warn_once(message: str) -> None:
 
 def _write_atomically(path: Path, data: bytes) -> None:
     # No fsync: an entry that a power cut tears fails its checksum.
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.", suffix=".tmp")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-        with contextlib.suppress(FileNotFoundError):  # Another process has cleared the cache.
-            os.replace(temporary, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(temporary)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.", suffix=".tmp")
+    # Another process may clear the cache meanwhile.
+    with contextlib.suppress(FileNotFoundError), renaming(Path(draft), path), open(descriptor, "wb") as file:
+        file.write(data)
 
 
 def _header(key: str, data: bytes) -> bytes:

@@ -34,15 +34,20 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         file = draft.open("xb")
     except OSError as error:
         raise Error(f"{path}: can't write it: {error.strerror}") from None
+    with renaming(draft, target), file:
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield file
+        file.flush()
+        # Or a crash could leave the new name on contents that were never written.
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def renaming(draft: Path, target: Path) -> Iterator[None]:
+    """The draft becomes the target if the block ends well, and is removed if not."""
     try:
-        with file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(
-                file.fileno()
-            )  # Or a crash could leave the new name on contents that were never written.
+        yield
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

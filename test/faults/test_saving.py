@@ -105,6 +105,21 @@ def test_a_library_that_is_cut_short_keeps_its_old_header_too(name, savers, old,
     assert old.items() < contents(tmp_path).items()
 
 
+@pytest.mark.parametrize("name", ["model.so"])
+def test_a_kill_between_the_renames_leaves_no_header_of_another_library(name, savers, old, tmp_path):
+    def save_until_renamed():
+        rename = os.replace
+        os.replace = lambda *paths: kill(rename(*paths))
+        savers[name](tmp_path / name)
+
+    assert with_little_room(save_until_renamed, 2**30, kill) == -signal.SIGKILL
+    assert (tmp_path / name).read_bytes() != old[name]
+    assert not (tmp_path / "model.h").exists()
+    savers[name](tmp_path / name)
+    assert with_little_room(save_until_renamed, 2**30, kill) == -signal.SIGKILL
+    assert "tw_model_run" in (tmp_path / "model.h").read_text()
+
+
 def test_a_database_that_is_cut_short_keeps_its_records(tmp_path):
     database, other = records(tmp_path / "a", [1]), records(tmp_path / "b", range(2, 60))
     before, size = database.records(), database.path.stat().st_size

@@ -21,8 +21,8 @@ def as_path(function: str, path: object) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only if the block ends well."""
+def replacing(path: Path, outdated: Path | None = None) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only if the block ends well. `outdated` goes just before."""
     if path.exists() and not path.is_file():
         # A pipe or a device can't be replaced, and has nothing to lose.
         with path.open("wb") as stream:
@@ -41,6 +41,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         file.flush()
         # Or a crash could leave the new name on contents that were never written.
         os.fsync(file.fileno())
+        if outdated is not None:
+            outdated.resolve().unlink(missing_ok=True)
 
 
 @contextmanager

@@ -36,9 +36,11 @@ def save_library(image: Image, threads: int | None, path: Path) -> None:
     # This code checks the CPU, so it has to run on any.
     objects = [*image.objects, *prebuilt_runtime(image.target).values()]
     objects += [for_any_cpu(source, machine) for source in sources]
-    # Both are complete before either takes its place.
-    with replacing(path.with_suffix(".h")) as header, replacing(path) as library:
-        header.write(interface.header(image, threads, prefix).encode())
+    text, beside = interface.header(image, threads, prefix).encode(), path.with_suffix(".h")
+    outdated = beside if beside.is_file() and beside.read_bytes() != text else None
+    # Both are complete before either takes its place. A kill in between leaves no header, not a wrong one.
+    with replacing(beside) as header, replacing(path, outdated) as library:
+        header.write(text)
         header.flush()
         write_library(
             library, machine, objects, [f"{prefix}_{name}" for name in interface.FUNCTIONS], weights

@@ -27,7 +27,7 @@ def less(a: Dim, b: Dim) -> Dim:
     return 0 if sym.prove_nonnegative(a - b) else sym.minimum(sym.maximum(b - a, 0), 1)
 
 
-def _differs(a: Dim, b: Dim) -> Dim:
+def differs(a: Dim, b: Dim) -> Dim:
     return less(a, b) + less(b, a)
 
 
@@ -98,15 +98,15 @@ RULES: dict[GraphOp, Callable[..., Any]] = {
     elementwise.negative: _each(operator.neg),
     elementwise.absolute: _each(lambda a: sym.maximum(a, -a)),
     elementwise.relu: _each(lambda a: sym.maximum(a, 0)),
-    elementwise.equal: _each(lambda a, b: 1 - _differs(a, b)),
+    elementwise.equal: _each(lambda a, b: 1 - differs(a, b)),
     elementwise.less: _each(less),
     elementwise.less_equal: _each(lambda a, b: 1 - less(b, a)),
     elementwise.logical_and: _each(operator.mul),
     elementwise.logical_or: _each(sym.maximum),
-    elementwise.logical_xor: _each(_differs),
+    elementwise.logical_xor: _each(differs),
     elementwise.logical_not: _each(lambda a: 1 - a),
     elementwise.where: _each(lambda condition, a, b: b + condition * (a - b)),
-    elementwise.cast: lambda x, dtype: _each(_differs)(x, 0) if dtype == "bool" else x,
+    elementwise.cast: lambda x, dtype: _each(differs)(x, 0) if dtype == "bool" else x,
     movement.reshape: lambda x, shape: x.reshape(shape),
     movement.transpose: lambda x, axes: x.transpose(axes),
     movement.broadcast_to: lambda x, shape: np.broadcast_to(x, shape),

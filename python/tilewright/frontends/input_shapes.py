@@ -67,7 +67,7 @@ def input_types(inputs: Mapping[str, Declared], dims: Mapping[str, int] | None) 
     expect(isinstance(fixed, Mapping), f"dims must map names to sizes; {known}")
     for name, size in fixed.items():
         expect(name in symbols, f'there is no dimension "{name}"; {known}')
-        expect(_is_size(size), f'the dimension "{name}" must be an integer from 0 to 2**48, not {size!r}')
+        expect_size(name, size, known)
 
     def resolved(size: int | str) -> Dim:
         return size if isinstance(size, int) else int(fixed[size]) if size in fixed else symbol(size)
@@ -79,6 +79,12 @@ def input_types(inputs: Mapping[str, Declared], dims: Mapping[str, int] | None) 
         except Error as error:
             raise Error(f'input "{name}": {error}') from None
     return types
+
+
+def expect_size(name: str, size: object, known: str) -> None:
+    """For an entry of `dims`. `known` tells of the model's symbols."""
+    problem = f'the dimension "{name}" must be an integer from 0 to 2**48, not {size!r}'
+    expect(_is_size(size), f"{problem}; {known}")
 
 
 def missing_shape(name: str) -> Error:

@@ -14,6 +14,7 @@ from tilewright.dialects.diagnostics import LocatedError
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.weights import Array
 from tilewright.errors import Error
+from tilewright.frontends.model_files import read_file, source_name
 from tilewright.frontends.mxnet.params import MAGIC, read_params
 from tilewright.frontends.mxnet.symbol import Symbol, read_symbol
 
@@ -52,7 +53,7 @@ def load(symbol: File, params: File | Mapping[str, Any] | None) -> Checkpoint:
         with _errors_in(place):
             arrays = read_params(data)
     weights = {re.sub("^(arg|aux):", "", key): array for key, array in arrays.items()}
-    return Checkpoint(graph, weights, _printable(path))
+    return Checkpoint(graph, weights, source_name(path))
 
 
 def _params_beside(path: Path | None) -> Path | dict[str, Array]:
@@ -72,11 +73,7 @@ def _contents(file: File, role: str) -> tuple[bytes, Path | None]:
         return file.encode(errors="surrogatepass"), None
     expect(isinstance(file, str | os.PathLike), f"{role} must be a path or bytes, not {type(file).__name__}")
     path = Path(os.fsdecode(file))
-    try:
-        return path.read_bytes(), path
-    except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise LocatedError(_printable(path), f"can't read the {role}: {reason}") from None
+    return read_file(path, role), path
 
 
 @contextmanager
@@ -84,8 +81,4 @@ def _errors_in(path: Path | None) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        raise LocatedError(_printable(path), str(error)) from None
-
-
-def _printable(path: Path | None) -> str:
-    return "" if path is None else str(path).encode(errors="replace").decode()
+        raise LocatedError(source_name(path), str(error)) from None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import TypeAlias
 
 from onnx import TensorShapeProto, TypeProto, ValueInfoProto
@@ -11,9 +10,8 @@ from tilewright.dialects.functions import fresh_name
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
 from tilewright.frontends.containers import ANY, Form, ListForm, MaybeForm
-from tilewright.frontends.input_shapes import Shapes, Sizes, requested
+from tilewright.frontends.input_shapes import Shapes, Sizes, expect_size, requested
 from tilewright.frontends.onnx.tensors import dtype_of
-from tilewright.limits import MAX_BYTES
 from tilewright.symbolic import Dim, symbol, symbol_name
 from tilewright.tensor_type import TensorType
 
@@ -134,7 +132,6 @@ def _fixed_sizes(dims: Mapping[str, int], symbols: dict[str, str]) -> dict[str, 
     for name, size in dims.items():
         ours = symbols.get(name, name)
         expect(ours in symbols.values(), f'there is no dimension "{name}"; {known}')
-        valid = isinstance(size, Integral) and not isinstance(size, bool) and 0 <= size <= MAX_BYTES
-        expect(valid, f'the dimension "{name}" must be an integer from 0 to 2**48, not {size!r}; {known}')
+        expect_size(name, size, known)
         expect(fixed.setdefault(ours, int(size)) == size, f'the dimension "{name}" is given two sizes')
     return fixed

@@ -11,6 +11,7 @@ from onnx import FunctionProto, GraphProto, ModelProto
 
 from tilewright.dialects.diagnostics import LocatedError
 from tilewright.errors import Error
+from tilewright.frontends.model_files import read_file, source_name
 
 ModelLike: TypeAlias = str | os.PathLike[str] | bytes | ModelProto
 
@@ -26,7 +27,7 @@ class Source:
 
     @property
     def name(self) -> str:
-        return _printable(self.path)
+        return source_name(self.path)
 
 
 def load(model: ModelLike) -> Source:
@@ -36,7 +37,7 @@ def load(model: ModelLike) -> Source:
         source = Source(_parse(bytes(model), ""))
     elif isinstance(model, str | os.PathLike):
         path = Path(os.fsdecode(model))
-        source = Source(_parse(_read(path), _printable(path)), path)
+        source = Source(_parse(read_file(path, "model"), source_name(path)), path)
     else:
         raise Error(f"from_onnx takes a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
     if not source.proto.HasField("graph"):
@@ -45,18 +46,6 @@ def load(model: ModelLike) -> Source:
     if not all(isinstance(name, str) for name in _model_names(source.proto)):
         raise LocatedError(source.name, "the model is damaged: a name in it is not UTF-8 text")
     return source
-
-
-def _printable(path: Path | None) -> str:
-    return "" if path is None else str(path).encode(errors="replace").decode()
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise LocatedError(_printable(path), f"can't read the model: {reason}") from None
 
 
 def _parse(data: bytes, name: str) -> ModelProto:

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ from tilewright.dialects.diagnostics import LocatedError
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
 from tilewright.frontends.input_shapes import Declared, merged, requested
+from tilewright.frontends.model_files import source_name
 from tilewright.frontends.tensorflow import formats, tracing
 from tilewright.frontends.tensorflow.attributes import dtype_name, shape_of
 from tilewright.frontends.tensorflow.source import Request, Source, failures_of
+from tilewright.frontends.tensorflow.survey import node_of
 
 _DEFAULT_SIGNATURE = "serving_default"
 # Ops that end a graph without being what it computes.
@@ -26,7 +29,7 @@ def load(model: Any, request: Request) -> Source:
     if not isinstance(model, str | os.PathLike):
         return _source(model, request)
     path = Path(os.fsdecode(model))
-    name = str(path).encode(errors="replace").decode()
+    name = source_name(path)
     try:
         return replace(_source(_read(path), request), name=name)
     except OSError as error:
@@ -112,7 +115,7 @@ def _from_graph_def(graph: Any, request: Request) -> Source:
     expect(bool(nodes), "not a TensorFlow model, or an empty one: it has no nodes")
     outputs = request.outputs or _ends(graph)
     expect(bool(outputs), "can't tell what the graph computes: name that with `outputs`")
-    named = set(request.shape) if isinstance(request.shape, dict) else set()
+    named = set(request.shape) if isinstance(request.shape, Mapping) else set()
     needed, pending = set(), [tracing.tensor_of(name, nodes) for name in outputs]
     while pending:
         name = pending.pop().partition(":")[0]
@@ -126,7 +129,7 @@ def _from_graph_def(graph: Any, request: Request) -> Source:
 
 
 def _ends(graph: Any) -> list[str]:
-    used = {name.lstrip("^").partition(":")[0] for node in graph.node for name in node.input}
+    used = {node_of(name) for node in graph.node for name in node.input}
     return [node.name for node in graph.node if node.name not in used and node.op not in _NO_RESULTS]
 
 

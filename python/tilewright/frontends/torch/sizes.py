@@ -14,7 +14,7 @@ from tilewright.dialects.graph import elementwise, structure
 from tilewright.dialects.graph.declare import GraphOp, expect
 from tilewright.errors import Error
 from tilewright.frontends.activations import truncated
-from tilewright.frontends.folding import less
+from tilewright.frontends.folding import differs, less
 from tilewright.frontends.values import Value, apply, scalar
 from tilewright.symbolic import Dim, Expr
 
@@ -22,10 +22,6 @@ Number: TypeAlias = Value | Expr | float
 SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
 # A float with so few bits makes exact products with sizes.
 _EXACT_LIMIT = 2**16
-
-
-def _differs(a: Dim, b: Dim) -> Dim:
-    return less(a, b) + less(b, a)
 
 
 def _piecewise(*cases: tuple[Dim, Dim]) -> Dim:
@@ -49,8 +45,8 @@ _ON_SIZES: dict[str, Callable[..., Any]] = {
     "Max": sym.maximum,
     "Abs": lambda a: sym.maximum(a, -a),
     "Identity": lambda a: a,
-    "Equality": lambda a, b: 1 - _differs(a, b),
-    "Unequality": _differs,
+    "Equality": lambda a, b: 1 - differs(a, b),
+    "Unequality": differs,
     "StrictLessThan": less,
     "StrictGreaterThan": lambda a, b: less(b, a),
     "LessThan": lambda a, b: 1 - less(b, a),

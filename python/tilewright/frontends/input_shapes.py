@@ -1,5 +1,6 @@
 """`shape`, `dtype` and `dims`, for formats whose inputs may lack a shape and never name a size."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -70,7 +71,9 @@ def input_types(inputs: Mapping[str, Declared], dims: Mapping[str, int] | None) 
         expect_size(name, size, known)
 
     def resolved(size: int | str) -> Dim:
-        return size if isinstance(size, int) else int(fixed[size]) if size in fixed else symbol(size)
+        if isinstance(size, int) or size in fixed:
+            return size if isinstance(size, int) else int(fixed[size])
+        return symbol(size if own_name(size) == size else fresh_name(own_name(size), symbols))
 
     types = {}
     for name, each in inputs.items():
@@ -79,6 +82,12 @@ def input_types(inputs: Mapping[str, Declared], dims: Mapping[str, int] | None) 
         except Error as error:
             raise Error(f'input "{name}": {error}') from None
     return types
+
+
+def own_name(name: str) -> str:
+    """The compiler keeps "_", "_s0", "_s1" and so on for the sizes that it names."""
+    name = symbol_name(name)
+    return f"n{name}" if re.fullmatch(r"_(s\d+)?", name) else name
 
 
 def expect_size(name: str, size: object, known: str) -> None:

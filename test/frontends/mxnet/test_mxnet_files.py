@@ -95,6 +95,11 @@ def test_a_symbol_that_turns_out_to_be_1_broadcasts():
         compiled("elemwise_add")(a, b)
 
 
+def test_a_symbol_does_not_take_a_name_of_the_compilers():
+    module = tw.from_mxnet(chain(("relu", {})), shape=("_s0", "n_s0", "_", "_s0"))
+    assert str(tw.compile(module).inputs["data"]) == "float32(n_s0_1, n_s0, n_, n_s0_1)"
+
+
 def test_outputs_choose_nodes():
     symbol = chain(("_mul_scalar", {"scalar": "2"}), ("SliceChannel", {"num_outputs": "2"}), ("Custom", {}))
     model = tw.compile(tw.from_mxnet(symbol, shape=(1, 2), outputs=["n1_output1", "n0"]))

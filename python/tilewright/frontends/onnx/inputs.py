@@ -1,6 +1,5 @@
 """The types of a model's inputs, and the symbols in them."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
@@ -10,7 +9,7 @@ from tilewright.dialects.functions import fresh_name
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
 from tilewright.frontends.containers import ANY, Form, ListForm, MaybeForm
-from tilewright.frontends.input_shapes import Shapes, Sizes, expect_size, requested
+from tilewright.frontends.input_shapes import Shapes, Sizes, expect_size, own_name, requested
 from tilewright.frontends.onnx.tensors import dtype_of
 from tilewright.symbolic import Dim, symbol, symbol_name
 from tilewright.tensor_type import TensorType
@@ -104,14 +103,8 @@ def _named_symbols(names: Sequence[str]) -> dict[str, str]:
     symbols: dict[str, str] = {}
     for name in sorted(names, key=lambda name: symbol_name(name) != name):
         if name not in _ANONYMOUS and name not in symbols:
-            symbols[name] = fresh_name(_own_name(name), symbols.values())
+            symbols[name] = fresh_name(own_name(name), symbols.values())
     return symbols
-
-
-def _own_name(name: str) -> str:
-    """The compiler keeps "_", "_s0", "_s1" and so on for the sizes that it names."""
-    name = symbol_name(name)
-    return f"n{name}" if re.fullmatch(r"_(s\d+)?", name) else name
 
 
 def _size(dim: TensorShapeProto.Dimension, stem: str, symbols: dict[str, str]) -> int | str:
@@ -120,7 +113,7 @@ def _size(dim: TensorShapeProto.Dimension, stem: str, symbols: dict[str, str]) -
         return int(dim.dim_value)
     if dim.dim_param in symbols:
         return symbols[dim.dim_param]
-    name = fresh_name(_own_name(stem), symbols.values())
+    name = fresh_name(own_name(stem), symbols.values())
     symbols[name] = name
     return name
 

@@ -83,6 +83,15 @@ def test_an_error_has_the_file_the_node_and_the_cause(tmp_path, monkeypatch):
     assert refusal("model.onnx") == 'model.onnx: node "it": can\'t multiply (n, 4) by (5, 3): 4 != 5'
 
 
+def test_a_size_that_data_decides_is_told_by_its_node():
+    text = "t = NonZero (x)  u = Transpose (t)  y = MatMul (u, w)"
+    assert refusal(program("", text, x=X, w=np.ones((3, 4), "int64")).model) == (
+        'node "MatMul_2": can\'t multiply (?, 2) by (3, 4): 2 != 3; '
+        '? is a size that node "NonZero_0" decides at run time'
+    )
+    assert 'no attribute "_s0"' in refusal(op("Relu", X, _s0=1).model)
+
+
 @pytest.mark.parametrize(
     ("case", "message"),
     [

@@ -8,7 +8,7 @@ from typing import Any
 from mlir import ir
 
 from tilewright.dialects.context import mlir_context
-from tilewright.dialects.diagnostics import errors_at, file_location, node_location
+from tilewright.dialects.diagnostics import errors_at, file_location
 from tilewright.dialects.functions import begin_function, end_function, fresh_name, set_names
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.module import Module
@@ -27,6 +27,7 @@ from tilewright.frontends.mxnet.node import Node, parsed, plain_attributes
 from tilewright.frontends.mxnet.ops import CONVERTERS, LOSSES
 from tilewright.frontends.mxnet.params import DTYPES
 from tilewright.frontends.mxnet.symbol import VARIABLE, Entry, Symbol, SymbolNode
+from tilewright.frontends.node_errors import at_node
 from tilewright.frontends.values import Value, from_ir, from_weight
 
 _LIKE_A_WEIGHT = re.compile(r".*[_.](weight|bias|gamma|beta|(moving|running)_(mean|var))")
@@ -62,7 +63,7 @@ def from_mxnet(
             given = dict(zip(types, map(from_ir, body(function).arguments), strict=True))
             scope = _Scope(checkpoint, module, given, custom)
             for position in needed:
-                with node_location(checkpoint.name, nodes[position].name) as place, errors_at(place):
+                with at_node(checkpoint.name, nodes[position].name):
                     scope.convert(position)
             results = [scope.find(head).mlir for head in heads.values()]
         end_function(function, results)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto
 
-from tilewright.dialects.diagnostics import errors_at, node_location
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
 from tilewright.frontends.containers import Held, tensors
 from tilewright.frontends.converters import SourceNode, UserConverter, run_converter
+from tilewright.frontends.node_errors import at_node
 from tilewright.frontends.onnx import survey
 from tilewright.frontends.onnx.functions import plain_attributes, standard_body, with_attributes_bound
 from tilewright.frontends.onnx.node import Destination, Node
@@ -58,7 +58,7 @@ class Scope:
                 self._convert(node, None)
                 continue
             name = self.prefix + survey.node_name(node, position)
-            with node_location(self.library.source, name) as place, errors_at(place):
+            with at_node(self.library.source, name):
                 self._convert(node, f"{name}/")
         results = [self._find(name) for name in wanted or ()]
         expect(all(each is not None for each in results), "an output is an input that was left out")

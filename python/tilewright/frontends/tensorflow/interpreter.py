@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tilewright.dialects.diagnostics import error_at, errors_at, node_location
+from tilewright.dialects.diagnostics import error_at, node_location
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.module import Module
 from tilewright.errors import Error
 from tilewright.frontends.converters import SourceNode, UserConverter, run_converter
+from tilewright.frontends.node_errors import at_node
 from tilewright.frontends.tensorflow import attributes
 from tilewright.frontends.tensorflow.node import Absent, Flow, Node, tensor
 from tilewright.frontends.tensorflow.ops import CONVERTERS, ROUTING, STATEFUL
@@ -101,7 +102,7 @@ class Scope:
             node = self._nodes[name]
             sources = [node_of(each) for each in self._needs(node)]
             waiting = [each for each in sources if each in self._nodes and each not in self._results]
-            with node_location(self._model.source, name) as place, errors_at(place):
+            with at_node(self._model.source, name):
                 expect(not waiting or name not in begun, "it depends on a cycle of nodes")
                 begun.add(name)
                 pending += reversed(waiting)

@@ -9,10 +9,10 @@ import torch
 from torch import fx
 from torch.utils import _pytree as pytree
 
-from tilewright.dialects.diagnostics import errors_at, node_location
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.module import Module
 from tilewright.errors import Error
+from tilewright.frontends.node_errors import at_node
 from tilewright.frontends.torch import survey
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.sizes import SYMBOLIC, Symbols
@@ -48,7 +48,7 @@ class Scope:
             if node.op == "get_attr":
                 self.values[node] = operator.attrgetter(node.target)(self.graph)
             elif node.op == "call_function":
-                with node_location(self.into.source, survey.node_name(node)) as place, errors_at(place):
+                with at_node(self.into.source, survey.node_name(node)):
                     self.values[node] = self._convert(node)
 
     def find(self, argument: Any, as_size: bool = False) -> Any:

@@ -70,16 +70,18 @@ def _row_order(rows: Value) -> Value:
     return tensors(control.loop(step, [positions(count)], width))[0]
 
 
-def distinct_rows(rows: Value, keeps_order: bool = False) -> tuple[Value, Value, Value]:
+def distinct_rows(
+    rows: Value, keeps_order: bool = False, equal_nan: bool = True
+) -> tuple[Value, Value, Value]:
     """Where each distinct row of a matrix first is, which of them each row is, and how many each has.
 
-    They are in ascending order, or with `keeps_order` as they first occur. All NaNs are alike.
+    They are in ascending order, or with `keeps_order` as they first occur. `equal_nan` makes NaNs alike.
     """
     count, order = rows.shape[0], _row_order(rows)
     ordered = take(rows, order, 0)
     previous = apply(movement.pad, ordered, 0, before=[1, 0], after=[-1, 0])
     same = equal(ordered, previous)
-    if rows.dtype in FLOATS:
+    if equal_nan and rows.dtype in FLOATS:
         same = same | (apply(elementwise.isnan, ordered) & apply(elementwise.isnan, previous))
     is_new = ~drop_axes(apply(reduction.reduce_min, same, axes=[1]), [1]) | equal(positions(count), 0)
     starts, groups = true_positions(is_new), apply(reduction.cumsum, is_new.astype("int64"), axis=0) - 1

@@ -88,6 +88,7 @@ def test_sizes_that_come_from_data():
             "range": tf.range(n, 4),
             "masked": tf.boolean_mask(x, x[:, 0] > 0),
             "unique": tf.unique_with_counts(tf.cast(x[0] * 2, "int32")),
+            "unique_nans": tf.unique_with_counts(tf.sqrt(tf.sign(tf.reshape(x, [-1])))),
         }
 
     x = noise(4, 6)

@@ -15,7 +15,7 @@ def _top_k(node: Node, x: Value, count: Value) -> list[Value]:
 
 def _unique(node: Node, x: Value) -> list[Value]:
     expect(x.rank == 1, f"{node.op} needs a vector, not {x.type}")
-    firsts, *rest = distinct_rows(with_new_axis(x, 1), keeps_order=True)
+    firsts, *rest = distinct_rows(with_new_axis(x, 1), keeps_order=True, equal_nan=False)
     return [take(x, firsts, 0), *(each.astype(node["out_idx"]) for each in rest)]
 
 

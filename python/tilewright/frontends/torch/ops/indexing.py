@@ -13,13 +13,13 @@ from tilewright.frontends.arrays import (
     equal,
     full,
     moved,
-    positions,
     size_from,
     sliced,
     stack,
     take,
     transposed,
     where,
+    with_new_axis,
 )
 from tilewright.frontends.rearranging import from_end, slice_bound
 from tilewright.frontends.searching import distinct_rows, nonzero, true_positions
@@ -28,7 +28,6 @@ from tilewright.frontends.torch.operands import static, with_axis
 from tilewright.frontends.training_marks import without_gradient
 from tilewright.frontends.values import Value, apply, require_equal
 from tilewright.symbolic import Dim, Shape
-from tilewright.tensor_type import FLOATS
 
 
 def bound(index: Dim | None, extent: Dim, default: Dim) -> Dim:
@@ -78,13 +77,7 @@ def _nonzero_columns(x: Value) -> list[Value]:
 def _unique(node: Node, x: Value, _: bool, *__: bool) -> list[Value]:
     """The values in order, which of them each element is, and their counts. No two NaNs are alike."""
     flat = x.reshape([x.type.size])
-    keys = [flat]
-    if x.dtype in FLOATS:
-        keys = [
-            flat.astype("float64"),
-            where(apply(elementwise.isnan, flat), positions(x.type.size), 0).astype("float64"),
-        ]
-    firsts, members, counts = distinct_rows(stack(keys, 1))
+    firsts, members, counts = distinct_rows(with_new_axis(flat, 1), equal_nan=False)
     return [take(flat, firsts, 0), members.reshape(x.shape), counts]
 
 

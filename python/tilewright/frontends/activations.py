@@ -60,3 +60,13 @@ def softplus(x: Value) -> Value:
 
 def softsign(x: Value) -> Value:
     return x / (apply(elementwise.absolute, x) + 1)
+
+
+def erfc(x: Value, precision: str) -> Value:
+    """1 - erf(x) in `precision`, but in the tail, where that has no digits, Laplace's continued fraction."""
+    # Near 0 the fraction divides by 0, and would make the gradient NaN though it is not chosen.
+    fraction = far = where(is_far := x > 2, x, 2)
+    for k in range(60 if x.dtype == "float64" else 12, 0, -1):
+        fraction = far + (k / 2) / fraction
+    tail = apply(elementwise.exp, -(far * far)) / (fraction * math.sqrt(math.pi))
+    return where(is_far, tail, (1 - apply(elementwise.erf, x.astype(precision))).astype(x.dtype))

@@ -131,6 +131,7 @@ AT_TIES_AND_ROWS_OF_ZEROS = """
     x.std(1)
     torch.atan2(x, x.flip(0))
     x.sinc()
+    x.erfc()
     x.clamp(0, 1)
     x.clamp(min=x.flip(0))
     F.relu6(x)

@@ -79,7 +79,7 @@ def test_core_aten_is_covered():
     j < 2.5, i > j, h == 0.1, b > 0, e != e, j ** 2, 2 ** j.abs(), x ** -2, e ** 0.5, torch.where(b, j, 0.5)
     torch.add(x, j, alpha=3), j.clamp(-1.5, 2), e.clamp(2, 1), e.sign(), e.round(), i & j, b | (j > 0), ~u, ~b
     i >> 1, torch.logical_xor(x, j), x.to(torch.uint8), e.bool(), i.float(), F.gelu(x), F.silu(x), F.elu(e)
-    F.softplus(e), e.expm1(), j.sqrt(), e.isinf(), torch.maximum(e, d)
+    F.softplus(e), e.expm1(), j.sqrt(), e.isinf(), torch.maximum(e, d), e.erfc().log()
     """,
     slow=[
         """

@@ -7,6 +7,7 @@ from tilewright.dialects.graph.declare import GraphOp
 from tilewright.frontends.activations import (
     clamped,
     elu,
+    erfc,
     is_infinite,
     leaky_relu,
     selu,
@@ -96,12 +97,7 @@ def _shift(op: GraphOp) -> Converter:
 def _erfc(node: Node, x: Value) -> Value:
     if (turned := _gelu_argument(x)) is not None:
         return 1 + apply(elementwise.erf, turned)
-    # In the tail, 1 - erf(x) has no digits left. Laplace's continued fraction converges there.
-    fraction = x
-    for k in range(60 if x.dtype == "float64" else 12, 0, -1):
-        fraction = x + (k / 2) / fraction
-    tail = apply(elementwise.exp, -(x * x)) / (fraction * math.sqrt(math.pi))
-    return where(x > 2, tail, 1 - apply(elementwise.erf, x))
+    return erfc(x, x.dtype)
 
 
 def _gelu_argument(x: Value) -> Value | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from tilewright.dialects.graph import elementwise as ops
 from tilewright.dialects.graph.declare import GraphOp
-from tilewright.frontends.activations import clamped, is_infinite, softplus, truncated
+from tilewright.frontends.activations import clamped, erfc, is_infinite, softplus, truncated
 from tilewright.frontends.arrays import equal, full, where
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value, promoted
@@ -151,7 +151,7 @@ CONVERTERS: dict[str, Converter] = {
     # In float64, so that a power of the base gives a whole number.
     "log2": _arithmetic(lambda x: apply(ops.log, x.astype("float64")) / math.log(2)),
     "log10": _arithmetic(lambda x: apply(ops.log, x.astype("float64")) / math.log(10)),
-    "erfc": _arithmetic(lambda x: 1 - apply(ops.erf, x.astype("float64"))),
+    "erfc": _arithmetic(lambda x: erfc(x, "float64")),
     "sinc": _arithmetic(_sinc),
     "hypot": _arithmetic(_hypotenuse),
     "fmax": _arithmetic(_skipping_nan(ops.maximum)),

@@ -16,6 +16,7 @@ import pytest
 import tilewright as tw
 from support.deployed import WEIGHT, check_every_kind, halve, of_every_kind, of_tensors, rows, tensor_results
 from support.graphs import assert_matches
+from support.mappings import permissions_at
 from support.programs import module_of
 from tilewright import graph
 from tilewright.runtime import container, externs, processor
@@ -140,13 +141,6 @@ def test_weights_are_used_where_they_are_mapped_and_all_is_given_back(path):
     del loaded, weight
     assert "x" not in permissions_at(entry)
     assert str(path) not in Path("/proc/self/maps").read_text()
-
-
-def permissions_at(address):
-    for span, permissions, *_ in map(str.split, Path("/proc/self/maps").read_text().splitlines()):
-        if address in range(*(int(end, 16) for end in span.split("-"))):
-            return permissions
-    return ""
 
 
 def test_a_changed_byte_anywhere_is_noticed(path):

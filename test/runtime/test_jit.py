@@ -2,10 +2,10 @@ import ctypes
 import math
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
+from support.mappings import permissions_at
 from tilewright.backend.llvm import compile_llvm
 from tilewright.errors import Error
 from tilewright.runtime.jit import link
@@ -81,18 +81,11 @@ def test_libraries_with_the_same_names_from_several_threads():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_code_is_freed_with_its_library():
-    def is_code(address):
-        for line in Path("/proc/self/maps").read_text().splitlines():
-            span, permissions = line.split()[:2]
-            if address in range(*(int(end, 16) for end in span.split("-"))):
-                return "x" in permissions
-        return False
-
     library = link([constant(1)], "main")
     address = library.address
-    assert is_code(address)
+    assert "x" in permissions_at(address)
     del library
-    assert not is_code(address)
+    assert "x" not in permissions_at(address)
 
 
 FAILURES = {

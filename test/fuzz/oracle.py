@@ -162,6 +162,8 @@ def _run(node, operands):
         results = [np.asarray(x) for x in session.run(None, operands)]
     except Exception as error:
         raise Invalid(f"{node.op_type}: {error}") from None
+    if node.op_type.startswith("Reduce"):  # The reference sums small integers in 64 bits, as numpy does.
+        results = [results[0].astype(operands[node.input[0]].dtype)]
     if half is None or node.op_type == "Cast":
         return results
     return [x.astype(half) if x.dtype == "float32" else x for x in results]

@@ -59,6 +59,7 @@ LOWER_KERNEL = (
     "outline-parallel",
     *TO_LLVM,
 )
+LOWER_PLAIN_KERNEL = ("loop-to-linalg", *LOWER_KERNEL[1:])
 
 # A module of one kernel, to device code and a plan of its launches.
 LOWER_GPU_KERNEL = (

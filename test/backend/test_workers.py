@@ -196,7 +196,8 @@ def test_a_busy_worker_ends_with_its_parent(tmp_path):
     wait_until(lambda: not is_running(worker))
 
 
-def test_workers_that_were_started_ahead_take_the_jobs():
+def test_workers_that_were_started_ahead_take_the_jobs(monkeypatch):
+    monkeypatch.setattr(workers, "available_cpus", lambda: 3)
     for _ in range(2):
         workers.start_ahead(eval)
     ahead = {worker.process.pid for worker in workers._idle}

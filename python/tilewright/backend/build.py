@@ -1,11 +1,12 @@
 """From a graph of kernel launches to an executable."""
 
+from collections.abc import Collection
 from functools import partial
 
 from mlir import ir
 
 from tilewright.backend.gpu_build import GpuBuild
-from tilewright.backend.kernels import kernel_job, kernel_symbol
+from tilewright.backend.kernels import kernel_job, kernel_symbol, plain_job
 from tilewright.backend.llvm import Unit, assembly
 from tilewright.backend.tracing import current_tracer, mark_unit
 from tilewright.backend.units import Job, compile_units
@@ -39,8 +40,8 @@ from tilewright.runtime.signature import Signature, SizeCheck
 from tilewright.targets import Target
 
 
-def build(module: Module, target: Target, threads: int | None) -> Executable:
-    """The module has been through `LOWER_GRAPH`, and is used up."""
+def build(module: Module, target: Target, threads: int | None, plain: Collection[str] = ()) -> Executable:
+    """The module has been through `LOWER_GRAPH`, and is used up. The `plain` kernels get no schedule."""
     main = main_function(module)
     signature, defined = _signature(main), data_types(module.mlir.operation)
     table = [_table_entry(op, module, target) for op in table_entries(module)]
@@ -50,7 +51,7 @@ def build(module: Module, target: Target, threads: int | None) -> Executable:
         if target.gpu is None:
             units.append(mark_unit(target))
             table.append(tracer.log)
-    jobs, names = _kernel_jobs(module, target)
+    jobs, names = _kernel_jobs(module, target, plain)
     gpu = None if target.gpu is None else GpuBuild(module, names, target)
     if gpu is not None:
         jobs = {symbol: gpu.guarded(symbol, job) for symbol, job in jobs.items()}
@@ -103,7 +104,9 @@ def _signature(main: ir.Operation) -> Signature:
     return signature
 
 
-def _kernel_jobs(module: Module, target: Target) -> tuple[dict[str, Job], dict[str, str]]:
+def _kernel_jobs(
+    module: Module, target: Target, plain: Collection[str]
+) -> tuple[dict[str, Job], dict[str, str]]:
     """Rename each kernel after its content, so that equal ones share an object file in any model.
 
     Return the job and the first name of each symbol.
@@ -119,7 +122,8 @@ def _kernel_jobs(module: Module, target: Target) -> tuple[dict[str, Job], dict[s
                 kernels[name].attributes["sym_name"] = ir.StringAttr.get(symbols[name])
         if symbols[name] not in jobs and has_work(launch, len(returned_types(kernels[name]))):
             label = ": ".join(filter(None, [describe(launch.location), f"kernel {name}"]))
-            jobs[symbols[name]] = kernel_job(label, kernels[name], symbols[name], target)
+            job_for = plain_job if name in plain else kernel_job
+            jobs[symbols[name]] = job_for(label, kernels[name], symbols[name], target)
         launch.attributes["callee"] = ir.FlatSymbolRefAttr.get(symbols[name])
     return jobs, first_names
 

@@ -1,21 +1,26 @@
 """Computes the parts of a graph that depend on no input, by compiling and running them."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.backend.build import build
-from tilewright.dialects.functions import begin_function, end_function
+from tilewright.dialects.functions import begin_function, callee_name, end_function
 from tilewright.dialects.graph import constants, ops
+from tilewright.dialects.loop.ops import axis_extents, is_explicit, reduction_extents
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import ancestors, body, clone, nested, producer
 from tilewright.dialects.weights import Array
 from tilewright.passes import pipelines
 from tilewright.passes.lowering.aliases import viewed
+from tilewright.passes.lowering.program import launched_kernels, launches
 from tilewright.passes.manager import run_in_place
 from tilewright.targets import host_target
+
+_BRIEF_POINTS = 10_000_000
 
 
 def depends_on_sizes(op: ir.Operation) -> bool:
@@ -51,9 +56,21 @@ def evaluate_constants(module: Module, values: Sequence[ir.Value]) -> list[Array
     arrays = {op.result: constants.contents(op, module.weights) for op in stored}
     if computed := [value for value in sources if value not in arrays]:
         run_in_place(part := _extract(module, computed), pipelines.LOWER_GRAPH, host_target())
-        results = build(part, host_target(), None)()
+        results = build(part, host_target(), None, _brief_kernels(part))()
         arrays.update(zip(computed, results if isinstance(results, tuple) else [results], strict=True))
     return [arrays[viewed(value)].reshape(type_of(value).static_shape) for value in values]
+
+
+def _brief_kernels(module: Module) -> set[str]:
+    """Those that are done sooner than a schedule is compiled. Not sums, whose rounding a schedule decides."""
+    counts, brief = Counter(map(callee_name, launches(module))), set()
+    for name, kernel in launched_kernels(module).items():
+        blocks = nested(kernel, "loop.block")
+        if blocks and not any(is_explicit(block) or reduction_extents(block) for block in blocks):
+            points = sum(sym.product(axis_extents(block)) for block in blocks)
+            if sym.prove_less(counts[name] * points, _BRIEF_POINTS):
+                brief.add(name)
+    return brief
 
 
 def _extract(module: Module, values: Sequence[ir.Value]) -> Module:

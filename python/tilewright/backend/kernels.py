@@ -27,3 +27,8 @@ def kernel_symbol(kernel: ir.Operation) -> str:
 def kernel_job(label: str, kernel: ir.Operation, symbol: str, target: Target) -> Job:
     pipeline = pipelines.LOWER_KERNEL if target.gpu is None else pipelines.LOWER_GPU_KERNEL
     return Job(label, text_as(kernel, symbol), pipeline, 2, target)
+
+
+def plain_job(label: str, kernel: ir.Operation, symbol: str, target: Target) -> Job:
+    """Scalar loops on one CPU thread, which compile in a third of the time."""
+    return Job(label, text_as(kernel, symbol), pipelines.LOWER_PLAIN_KERNEL, 1, target)

@@ -161,9 +161,8 @@ def _take_worker() -> Worker:
 
 def start_ahead(function: Callable[..., Any]) -> None:
     """Let workers import `function` on the other cores, while this process works out their jobs."""
-    count = min(available_cpus(), MAX_WORKERS)
     with contextlib.suppress(OSError):  # If they are needed after all, starting them again says why not.
-        while count > 1 and len(_idle) < count:
+        while len(_idle) < min(available_cpus() - 1, MAX_WORKERS):
             _idle.append(Worker(function.__module__))
 
 

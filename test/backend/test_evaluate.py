@@ -23,6 +23,8 @@ def test_a_folded_value_has_the_bits_of_a_computed_one(limit, plain_kernels, mon
     monkeypatch.setattr(building, "plain_job", lambda *job: plain.append(job) or plain_job(*job))
     folded, computed = tw.compile(build(function, x))(), tw.compile(build(function, type_of(x)))(x)
     assert len(plain) == plain_kernels
-    for ours, run, expected in zip(folded, computed, (np.tanh(np.exp(x.T)), x.sum(1)), strict=True):
+    for ours, run, expected in zip(
+        folded, computed, (np.tanh(np.exp(x.T)), x.sum(1, keepdims=True)), strict=True
+    ):
         np.testing.assert_array_equal(ours, run)
         assert_matches(ours, expected)

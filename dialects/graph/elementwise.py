@@ -6,10 +6,10 @@ from collections.abc import Callable
 from tilewright.dialects.attributes import String
 from tilewright.dialects.graph.adjoints import FLAT, GRADIENTS, Gradients, Term, emit, gradient_of
 from tilewright.dialects.graph.declare import GraphOp, Kind, declare, expect, expect_dtype, require_equal
-from tilewright.dialects.loop.scalar import Scalar, apply, constant, reinterpreted, select
+from tilewright.dialects.loop.scalar import Scalar, apply, constant, floored_remainder, reinterpreted, select
 from tilewright.dialects.loop.tensors import Tensor, compute
 from tilewright.symbolic import Dim, Shape, format_shape
-from tilewright.tensor_type import DTYPES, FLOATS, INTEGERS, NUMBERS, STORED, UNSIGNED, check_dtype, itemsize
+from tilewright.tensor_type import DTYPES, FLOATS, INTEGERS, NUMBERS, STORED, check_dtype, itemsize
 
 BOOL = ("bool",)
 
@@ -58,22 +58,6 @@ def _as_rule(rule: str | Callable[..., Scalar]) -> Callable[..., Scalar]:
     return (lambda *values: apply(rule, *values)) if isinstance(rule, str) else rule
 
 
-def _floored_remainder(a: Scalar, b: Scalar) -> Scalar:
-    rest = apply("rem", a, b)
-    if a.dtype in UNSIGNED:
-        return rest
-    return select(apply("ne", rest, 0) & apply("ne", rest < 0, b < 0), rest + b, rest)
-
-
-def _floored_quotient(a: Scalar, b: Scalar) -> Scalar:
-    if a.dtype not in FLOATS:
-        return a // b
-    # floor(a / b) would disagree with the remainder where the quotient rounds up to a whole number.
-    rest = apply("rem", a, b)
-    whole = apply("roundeven", (a - rest) / b)
-    return select(b == 0, a / b, select((rest != 0) & ((rest < 0) != (b < 0)), whole - 1, whole))
-
-
 def _power(base: Scalar, exponent: Scalar) -> Scalar:
     if base.dtype in FLOATS:
         return apply("pow", base, exponent)
@@ -109,9 +93,9 @@ add = _binary("add", NUMBERS, "add")
 subtract = _binary("subtract", NUMBERS, "sub")
 multiply = _binary("multiply", NUMBERS, "mul")
 divide = _binary("divide", NUMBERS, "div")  # Integers round toward zero.
-floor_divide = _binary("floor_divide", NUMBERS, _floored_quotient)
+floor_divide = _binary("floor_divide", NUMBERS, "floordiv")
 fmod = _binary("fmod", NUMBERS, "rem")  # The sign of the dividend.
-remainder = _binary("remainder", NUMBERS, _floored_remainder)  # The sign of the divisor.
+remainder = _binary("remainder", NUMBERS, floored_remainder)  # The sign of the divisor.
 power = _binary("power", NUMBERS, _power)  # Integers round toward zero.
 maximum = _binary("maximum", NUMBERS, "max")
 minimum = _binary("minimum", NUMBERS, "min")

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeGuard
 
 import numpy as np
 
 from tilewright import symbolic as sym
 from tilewright.errors import Error
-from tilewright.symbolic import Dim, Expr
-from tilewright.tensor_type import FLOATS, HALVES, INTEGERS, NARROW, check_dtype
+from tilewright.symbolic import Dim, Expr, Shape
+from tilewright.tensor_type import FLOATS, HALVES, INTEGERS, NARROW, UNSIGNED, check_dtype
 
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
@@ -119,10 +119,14 @@ _ON_INDICES: dict[str, Callable[..., Dim | Scalar]] = {
 }
 
 
+def is_value_of(dtype: str, number: float) -> bool:
+    """For an integer type or bool."""
+    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return low <= number <= high and number % 1 == 0
+
+
 def constant(value: float, dtype: str) -> Scalar:
-    if dtype in INTEGERS and not (
-        float(value).is_integer() and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
-    ):
+    if (dtype in INTEGERS or dtype == "bool") and not is_value_of(dtype, value):
         raise Error(f"{value} is not a value of {dtype}; convert the other operand with astype")
     if dtype in HALVES or dtype in NARROW:
         return constant(value, "float64").astype(dtype)
@@ -151,6 +155,8 @@ def _unify(values: tuple[ScalarLike, ...]) -> tuple[Scalar, ...]:
         raise Error(f"can't combine {' with '.join(dtypes)}: convert one of them with astype")
     own = dtypes or [as_scalar(value).dtype for value in values]
     dtype = max(own, key=lambda each: (each in FLOATS, each != "bool"))
+    if dtype == "bool" and any(map(_is_index, values)):
+        raise Error("can't combine bool with an index: convert one of them with astype")
     return tuple(as_scalar(value, dtype) for value in values)
 
 
@@ -162,10 +168,18 @@ def _is_narrow_integer(value: ScalarLike) -> TypeGuard[Scalar]:
     return isinstance(value, Scalar) and value.dtype in INTEGERS and not value.dtype.endswith("64")
 
 
+def _may_pass_zero(divisor: Dim | None) -> bool:
+    """A symbolic division takes a divisor of 0 for 1, where the quotient has to be 0."""
+    if not isinstance(divisor, Expr):
+        return divisor == 0
+    varies = any(leaf.kind != "symbol" for leaf in sym.leaves(divisor))
+    return varies and not (sym.prove_less(0, divisor) or sym.prove_less(divisor, 0))
+
+
 def apply(name: str, *values: ScalarLike) -> Scalar:
     """Apply an operation of `arithmetic.py`, or one of Python's divisions, to operands of one type."""
     dims = [as_dim(value) for value in values]
-    if name in _ON_INDICES and None not in dims and (name != "floordiv" or dims[1] != 0):
+    if name in _ON_INDICES and None not in dims and not (name == "floordiv" and _may_pass_zero(dims[1])):
         result = _ON_INDICES[name](*dims)
         return result if isinstance(result, Scalar) else index(result)
     if name in COMPARISONS and any(_is_index(value) for value in values):
@@ -180,20 +194,31 @@ def apply(name: str, *values: ScalarLike) -> Scalar:
         return wide if name in COMPARISONS else wide.astype(dtype)
     if (name, dtype) == ("add", "bool"):
         name = "or"
+    if dtype == "bool" and (name == "neg" or (name == "sub" and dims[0] != 1)):
+        raise Error("a bool can't be negative: use ~ or ^, or convert with astype before -")
     if name in ("floordiv", "mod"):
-        return _floored(name, *operands)
+        return (floored_remainder if name == "mod" else _floored_quotient)(*operands)
     if name == "truediv" and dtype not in FLOATS:
         raise Error(f"/ is not defined on {dtype}: use //, or convert with astype first")
     return Scalar(name.removeprefix("true"), operands, "bool" if name in COMPARISONS else dtype)
 
 
-def _floored(name: str, a: Scalar, b: Scalar) -> Scalar:
-    if a.dtype in FLOATS and name == "floordiv":
-        return apply("floor", a / b)
+def _overshot(rest: Scalar, divisor: Scalar) -> Scalar:
+    """Whether the division toward zero that left this remainder rounded up."""
+    return (rest != 0) & ((rest < 0) != (divisor < 0))
+
+
+def floored_remainder(a: Scalar, b: Scalar) -> Scalar:
     rest = apply("rem", a, b)
-    truncated = rest if name == "mod" else apply("div", a, b)
-    overshot = (rest != 0) & ((rest < 0) != (b < 0))
-    return select(overshot, rest + b if name == "mod" else truncated - 1, truncated)
+    return rest if a.dtype in UNSIGNED else select(_overshot(rest, b), rest + b, rest)
+
+
+def _floored_quotient(a: Scalar, b: Scalar) -> Scalar:
+    rest, is_float = apply("rem", a, b), a.dtype in FLOATS
+    # floor(a / b) would disagree with the remainder where the quotient rounds up to a whole number.
+    whole = apply("roundeven", (a - rest) / b) if is_float else apply("div", a, b)
+    floored = select(_overshot(rest, b), whole - 1, whole)
+    return select(b == 0, a / b, floored) if is_float else floored
 
 
 def reinterpreted(value: Scalar, dtype: str) -> Scalar:
@@ -225,6 +250,18 @@ def guarded(margins: list[Dim], then: Callable[[], Scalar], otherwise: Callable[
         return otherwise()
     test = all_nonnegative(margins)
     return then() if test is None else branch(test, then(), otherwise())
+
+
+def margins_of(indices: Shape, shape: Shape) -> list[Dim]:
+    """What must be at least 0 for the indices to be inside the shape."""
+    return [*indices, *(size - 1 - at for size, at in zip(shape, indices, strict=True))]
+
+
+def guarded_in_turn(tests: Sequence[list[Dim]], then: Callable[[], Scalar], otherwise: Scalar) -> Scalar:
+    """`guarded` with a branch for each axis's margins, so that one test can serve a whole row."""
+    if not tests:
+        return then()
+    return guarded(tests[0], lambda: guarded_in_turn(tests[1:], then, otherwise), lambda: otherwise)
 
 
 def checked(value: Scalar, position: Dim, extent: Dim) -> Scalar:

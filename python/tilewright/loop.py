@@ -118,7 +118,8 @@ def select(condition: Scalar, then: ScalarLike, otherwise: ScalarLike) -> Scalar
 
 def cast(value: ScalarLike, dtype: str) -> Scalar:
     """The same as `value.astype(dtype)`, for numbers too."""
-    source = "float64" if isinstance(value, float) else dtype if isinstance(value, int) else None
+    is_exact = isinstance(value, int) and dtype != "bool"
+    source = "float64" if isinstance(value, float) else dtype if is_exact else None
     return scalar.as_scalar(value, source).astype(dtype)
 
 

@@ -165,6 +165,11 @@ def test_matmul_out_dtype(dtype, out_dtype):
     check(partial(graph.matmul, out_dtype=out_dtype), lambda *_: product, a, b)
 
 
+def test_a_product_of_halves_is_not_rounded_on_its_way_to_integers():
+    ones = np.ones(2049, "float16")
+    check(lambda x: graph.matmul(x, x, out_dtype="int32"), lambda _: np.int32(2049), ones)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64", "bool"])
 def test_sizes_from_data(dtype):
     exe = tw.compile(build(lambda x: [graph.nonzero(x), graph.unique(x)], X.astype(dtype), symbolic=SYMBOLIC))

@@ -33,6 +33,7 @@ BOOLS = np.array([0, 0, 1, 1], bool), np.array([0, 1, 0, 1], bool)
 ELEMENTWISE = [
     (FLOATS, lambda a, b: (1 - a) * +b / 3 + abs(-a) ** 1.5, None),
     (FLOATS, lambda a, b: a // b + a % b, None),
+    ((np.array([1, -1, 6], "float32"), np.array([0.1, -0.1, 0], "float32")), lambda a, b: a // b, None),
     (FLOATS, lambda a, b: (a < b) & ~(a >= 0) | (b == a), None),
     (FLOATS, lambda a, b: loop.select(a > b, a, 0), lambda a, b: np.where(a > b, a, 0)),
     (FLOATS, lambda a, b: loop.minimum(loop.maximum(a, b), 0.5), lambda a, b: np.maximum(a, b).clip(max=0.5)),
@@ -54,6 +55,7 @@ ELEMENTWISE = [
     (BYTES, lambda a, b: (a + b) // b, None),
     (BYTES, lambda a, b: a.astype("float32") * (a > b).astype("float32"), None),
     (BOOLS, lambda a, b: a + b, None),
+    (BOOLS, lambda a, b: (1 - a) & loop.cast(2, "bool"), lambda a, b: ~a),
 ]
 
 
@@ -71,7 +73,7 @@ def test_elementwise(arrays, rule, oracle):
         lambda i, j: (i - 3) // -2 + 10 * (j % -3),
         lambda i, j: (i - 3) // (2 * j - 5) + 10 * ((i - 3) % (2 * j - 5)),
         lambda i, j: i // (j + 1) + 10 * (i % j),
-        lambda i, j: i // 0 + j % 0,
+        lambda i, j: i // 0 + j % 0 + 10 * (i // j),
         lambda i, j: (i == j) | (i * j > 12),
     ],
 )
@@ -178,6 +180,11 @@ A, N, K = loop.placeholder((4,), name="A"), loop.placeholder((4,), "int8", name=
         (lambda i: A[K], "an axis is used outside its own compute"),
         (lambda i: A[i] + N[i], "can't combine float32 with int8"),
         (lambda i: N[i] + 1000, "1000 is not a value of int8"),
+        (lambda i: (A[i] > 0) * 2, "2 is not a value of bool"),
+        (lambda i: (A[i] > 0) * 0.5, "0.5 is not a value of bool"),
+        (lambda i: (A[i] > 0) * i, "can't combine bool with an index"),
+        (lambda i: (A[i] > 0) - (A[i] < 0), "a bool can't be negative"),
+        (lambda i: -(A[i] > 0), "a bool can't be negative"),
         (lambda i: N[i] / 2, "/ is not defined on int8"),
         (lambda i: loop.exp(N[i]), "exp is not defined on int8"),
         (lambda i: A[i].astype("complex64"), "complex64 is not supported"),

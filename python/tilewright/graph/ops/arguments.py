@@ -11,6 +11,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import constants, movement
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.graph.ops import converted
+from tilewright.dialects.loop.scalar import is_value_of
 from tilewright.dialects.types import type_of
 from tilewright.errors import Error
 from tilewright.symbolic import Dim, Shape, format_shape
@@ -39,10 +40,7 @@ def tensor(x: Operand, dtype: str | None = None) -> ir.Value:
     expect(isinstance(x, int | float), f"expected a tensor or a number, not {type(x).__name__}")
     dtype = dtype or _default_dtype([x])
     if dtype not in FLOATS:
-        low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        expect(
-            low <= x <= high and x % 1 == 0, f"{x} is not a value of {dtype}; convert the tensor with astype"
-        )
+        expect(is_value_of(dtype, x), f"{x} is not a value of {dtype}; convert the tensor with astype")
     with np.errstate(over="ignore"):
         return constants.scalar(float(x) if dtype in FLOATS else x, dtype)
 

@@ -16,13 +16,13 @@ from tilewright.graph.ops.arguments import (
     tensors,
     without_axes,
 )
-from tilewright.tensor_type import FLOATS, HALVES, itemsize
+from tilewright.tensor_type import FLOATS, HALVES, accumulator, itemsize
 
 
 def _working_dtype(given: str, wanted: str) -> str:
     """The type to multiply in, so that converting to `wanted` afterwards is the only loss."""
     if given in FLOATS and wanted not in FLOATS:
-        return given
+        return accumulator(given)
     if given != wanted and wanted in HALVES:
         return "float64" if given == "float64" else "float32"
     is_wider = itemsize(wanted) >= itemsize(given) or (wanted in FLOATS and given not in FLOATS)

@@ -169,12 +169,12 @@ def _without_zero_guard(divisor: ir.Value) -> ir.Value:
         and test.name == "arith.cmpi"
         and test.attributes["predicate"].value == arith.CmpIPredicate.eq
         and test.operands[0] == original
-        and (_constant_value(test.operands[1]), _constant_value(one)) == (0, 1)
+        and (constant_value(test.operands[1]), constant_value(one)) == (0, 1)
     )
     return original if guards else divisor
 
 
-def _constant_value(value: ir.Value) -> int | None:
+def constant_value(value: ir.Value) -> int | None:
     op = producer(value)
     return int(op.attributes["value"].value) if op is not None and op.name == "arith.constant" else None
 

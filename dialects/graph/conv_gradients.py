@@ -7,7 +7,14 @@ from tilewright import symbolic as sym
 from tilewright.dialects.attributes import Int, Ints, Sizes
 from tilewright.dialects.graph.adjoints import Gradients, Term, emit, expansion_of, gradient_of
 from tilewright.dialects.graph.contraction import matrix_of
-from tilewright.dialects.graph.declare import Kind, declare, expect, expect_dtype, require_equal
+from tilewright.dialects.graph.declare import (
+    Kind,
+    declare,
+    expect,
+    expect_dtype,
+    require_equal,
+    require_shape,
+)
 from tilewright.dialects.graph.implicit_gemm import conv_implicit
 from tilewright.dialects.graph.movement import flipped, padded, part, spaced
 from tilewright.dialects.graph.window import Window, conv, conv_depthwise, conv_packed, conv_padded
@@ -92,8 +99,7 @@ def conv_filter_gradient(
     positions = Window(x.shape[1:-1], window, strides, dilations, none, none).positions
     depth, filters = sym.floordiv(x.shape[-1], groups), sym.floordiv(g.shape[-1], groups)
     require_equal(depth * groups, x.shape[-1], problem)
-    for size, wanted in zip(g.shape, (x.shape[0], *positions, filters * groups), strict=True):
-        require_equal(size, wanted, problem)
+    require_shape(g.shape, (x.shape[0], *positions, filters * groups), problem)
     n, *at = axes = [0 if size == 1 else reduce_axis(size) for size in g.shape[:-1]]
 
     def element(*i: Dim) -> Reduction | Scalar:

@@ -186,6 +186,12 @@ def require_equal(a: Dim, b: Dim, problem: str) -> Dim:
     )
 
 
+def require_shape(shape: Shape, wanted: Shape, problem: str) -> None:
+    expect(len(shape) == len(wanted), problem)
+    for sizes in zip(shape, wanted, strict=True):
+        require_equal(*sizes, problem)
+
+
 def require_at_most(a: Dim, b: Dim, problem: str) -> None:
     if not sym.prove_nonnegative(b - a):
         expect(not sym.prove_less(b, a), f"{problem}: {a} > {b}")

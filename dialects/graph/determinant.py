@@ -6,8 +6,7 @@ from tilewright.dialects.graph.declare import Kind, declare, expect, expect_dtyp
 from tilewright.dialects.graph.elementwise import bitwise_and
 from tilewright.dialects.graph.indexing import take
 from tilewright.dialects.graph.movement import iota
-from tilewright.dialects.graph.updates import for_each
-from tilewright.dialects.loop.explicit import Destination, Explicit, serial, when
+from tilewright.dialects.loop.explicit import Destination, Explicit, for_each, serial, when
 from tilewright.dialects.loop.scalar import select
 from tilewright.dialects.loop.tensors import Index, Tensor, compute
 from tilewright.symbolic import Shape, format_shape

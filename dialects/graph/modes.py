@@ -4,7 +4,14 @@ from mlir import ir
 
 from tilewright.dialects.attributes import Float, Int, Ints
 from tilewright.dialects.graph import constants, elementwise
-from tilewright.dialects.graph.declare import Kind, declare, expect, expect_axes, expect_dtype, require_equal
+from tilewright.dialects.graph.declare import (
+    Kind,
+    declare,
+    expect,
+    expect_axes,
+    expect_dtype,
+    require_shape,
+)
 from tilewright.dialects.graph.random import random_uniform
 from tilewright.dialects.loop.scalar import Scalar, apply
 from tilewright.dialects.loop.tensors import Tensor, compute
@@ -49,8 +56,7 @@ def batch_norm(
     for vector in scale, bias, mean, variance:
         shapes = format_shape(x.shape), format_shape(vector.shape)
         problem = f"can't normalise axis {axis} of {shapes[0]} with a {vector.name} of {shapes[1]}"
-        expect(vector.rank == 1, problem)
-        require_equal(x.shape[axis], vector.shape[0], problem)
+        require_shape((x.shape[axis],), vector.shape, problem)
 
     def element(*i: Dim) -> Scalar:
         k = i[axis]

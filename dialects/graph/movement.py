@@ -16,7 +16,7 @@ from tilewright.dialects.graph.declare import (
 )
 from tilewright.dialects.graph.elementwise import broadcast_index, where
 from tilewright.dialects.loop.analysis import flat_index
-from tilewright.dialects.loop.scalar import Scalar, as_scalar, guarded
+from tilewright.dialects.loop.scalar import Scalar, as_scalar, guarded, margins_of
 from tilewright.dialects.loop.tensors import Tensor, compute
 from tilewright.symbolic import Dim, Shape, format_shape
 from tilewright.tensor_type import STORED
@@ -195,8 +195,7 @@ def _concat_gradient(g: Term, _: Term, a: Term, b: Term, *, axis: int) -> Gradie
 
 def read_padded(x: Tensor, indices: Shape, fill: Scalar) -> Scalar:
     """`x[indices]`, or `fill` outside the tensor."""
-    margins = [*indices, *(size - 1 - index for size, index in zip(x.shape, indices, strict=True))]
-    return guarded(margins, lambda: x[indices], lambda: fill)
+    return guarded(margins_of(indices, x.shape), lambda: x[indices], lambda: fill)
 
 
 @declare(Kind.INJECTIVE)

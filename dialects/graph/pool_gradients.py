@@ -3,17 +3,30 @@
 Each element of an image collects from the windows that it is in, so nothing is scattered.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import Ints, Sizes
 from tilewright.dialects.graph.adjoints import Gradients, Term, emit, gradient_of
-from tilewright.dialects.graph.declare import Kind, declare, expect, expect_dtype, require_equal
-from tilewright.dialects.graph.window import Window, window_max, window_sum
+from tilewright.dialects.graph.declare import (
+    Kind,
+    declare,
+    expect_dtype,
+    require_shape,
+)
+from tilewright.dialects.graph.window import Window, where_inside, window_max, window_sum
 from tilewright.dialects.loop.analysis import flat_index
-from tilewright.dialects.loop.scalar import Scalar, as_scalar, constant, guarded, highest, select
-from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, reduce_axis, reduce_min, reduce_sum
+from tilewright.dialects.loop.scalar import Scalar, as_scalar, constant, guarded_in_turn, highest, select
+from tilewright.dialects.loop.tensors import (
+    Reducer,
+    Reduction,
+    Tensor,
+    compute,
+    reduce_axis,
+    reduce_min,
+    reduce_sum,
+)
 from tilewright.symbolic import Dim, Expr, Shape, format_shape
 from tilewright.tensor_type import FLOATS
 
@@ -21,22 +34,11 @@ from tilewright.tensor_type import FLOATS
 def _expect_pooled(geometry: Window, *tensors: Tensor) -> None:
     for each in tensors:
         problem = f"pooling {format_shape(geometry.extents)} doesn't give {format_shape(each.shape)}"
-        expect(each.rank == len(geometry.positions), problem)
-        for size, wanted in zip(each.shape, geometry.positions, strict=True):
-            require_equal(size, wanted, problem)
-
-
-def _where_all(tests: Sequence[list[Dim]], then: Callable[[], Scalar], otherwise: Scalar) -> Scalar:
-    """With a test for each axis, so that one can serve a whole row."""
-    return (
-        guarded(tests[0], lambda: _where_all(tests[1:], then, otherwise), lambda: otherwise)
-        if tests
-        else then()
-    )
+        require_shape(each.shape, geometry.positions, problem)
 
 
 def _over_windows(
-    geometry: Window, term: Callable[[Shape, Shape, Scalar], Scalar], reducer: Any, fill: Scalar
+    geometry: Window, term: Callable[[Shape, Shape, Scalar], Scalar], reducer: Reducer, fill: Scalar
 ) -> Tensor:
     """`term` takes a window's position, a place inside the image, and that place's number in the window."""
     geometry.skip_trailing_padding()
@@ -44,11 +46,7 @@ def _over_windows(
 
     def element(*i: Dim) -> Reduction | Scalar:
         at = geometry.source(i)
-        tests = [[k, size - 1 - k] for k, size in zip(at, geometry.extents, strict=True)]
-        found: Reduction | Scalar = reducer(
-            _where_all(tests, lambda: term(i, at, offset), fill), geometry.axes
-        )
-        return found
+        return reducer(where_inside(at, geometry.extents, lambda: term(i, at, offset), fill), geometry.axes)
 
     return compute(geometry.positions, element, "pool")
 
@@ -72,7 +70,7 @@ def _collected(geometry: Window, term: Callable[[Shape, Scalar], Scalar], dtype:
                 [at, geometry.positions[axis] - 1 - at, geometry.sizes[axis] - 1 - offset, -off_grid]
             )
         number = as_scalar(flat_index(tuple(offsets), geometry.sizes), "int32").astype("int32")
-        value = _where_all(tests, lambda: term(tuple(position), number), constant(0, dtype))
+        value = guarded_in_turn(tests, lambda: term(tuple(position), number), constant(0, dtype))
         return reduce_sum(value, [tap for tap in taps if isinstance(tap, Expr)])
 
     return compute(geometry.extents, element, "unpool")

@@ -20,7 +20,7 @@ from tilewright.dialects.graph.declare import (
     expect_axes,
     expect_dtype,
     require_at_most,
-    require_equal,
+    require_shape,
 )
 from tilewright.dialects.graph.elementwise import exp, isnan, log_one_plus, sqrt, where
 from tilewright.dialects.graph.movement import flipped, with_axis
@@ -226,8 +226,7 @@ def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: Float) -> Ten
         problem = (
             f"can't normalise {format_shape(x.shape)} with a {vector.name} of {format_shape(vector.shape)}"
         )
-        expect(vector.rank == 1, problem)
-        require_equal(x.shape[-1], vector.shape[0], problem)
+        require_shape(x.shape[-1:], vector.shape, problem)
     last = x.rank - 1
 
     def row(i: Shape) -> Shape:
@@ -246,9 +245,8 @@ def layer_norm_gradient(g: Tensor, x: Tensor, *, epsilon: Float) -> Tensor:
     """The gradient of x, from that of its `layer_norm` with no scale. Each row is read from memory once."""
     expect_dtype("layer_norm_gradient", FLOATS, g, x)
     problem = f"{format_shape(g.shape)} is not the shape of a layer norm of {format_shape(x.shape)}"
-    expect(g.rank == x.rank > 0, problem)
-    for sizes in zip(g.shape, x.shape, strict=True):
-        require_equal(*sizes, problem)
+    expect(x.rank > 0, problem)
+    require_shape(g.shape, x.shape, problem)
     last, (centred, variance) = x.rank - 1, _centred_and_variance(x)
     mean = _mean(g, [last], "gradient_sum")
     slope = _mean(inlined(compute(x.shape, lambda *i: g[i] * centred[i])), [last], "product_sum")

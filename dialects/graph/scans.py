@@ -5,12 +5,18 @@ from collections.abc import Callable
 from tilewright import symbolic as sym
 from tilewright.dialects.attributes import Int, Ints, String
 from tilewright.dialects.graph.adjoints import Gradients, Term, emit, gradient_of, number
-from tilewright.dialects.graph.declare import Kind, declare, expect, expect_axes, expect_dtype, require_equal
+from tilewright.dialects.graph.declare import (
+    Kind,
+    declare,
+    expect_axes,
+    expect_dtype,
+    require_shape,
+)
 from tilewright.dialects.graph.elementwise import exp, where
 from tilewright.dialects.graph.movement import flipped, padded, with_axis
 from tilewright.dialects.graph.reduction import reduce_prod
-from tilewright.dialects.graph.updates import combiner, for_each
-from tilewright.dialects.loop.explicit import Destination, Explicit
+from tilewright.dialects.graph.updates import combiner
+from tilewright.dialects.loop.explicit import Destination, Explicit, for_each
 from tilewright.dialects.loop.scalar import Scalar, guarded
 from tilewright.dialects.loop.tensors import Tensor
 from tilewright.symbolic import Shape, format_shape
@@ -43,9 +49,7 @@ def linear_scan(factors: Tensor, x: Tensor, *, axis: Int) -> Tensor:
     """y[k] = factors[k] * y[k - 1] + x[k] along an axis, from y[0] = x[0]. Every scan's gradient is one."""
     expect_dtype("linear_scan", FLOATS, factors, x)
     problem = f"can't scan {format_shape(x.shape)} with factors of {format_shape(factors.shape)}"
-    expect(factors.rank == x.rank, problem)
-    for sizes in zip(factors.shape, x.shape, strict=True):
-        require_equal(*sizes, problem)
+    require_shape(factors.shape, x.shape, problem)
     return _scan(x, axis, lambda total, i: factors[i] * total + x[i], "scan")
 
 

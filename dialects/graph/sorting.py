@@ -6,8 +6,8 @@ from tilewright.dialects.attributes import Int
 from tilewright.dialects.graph.adjoints import Gradients, Term, emit, gradient_of, zeros
 from tilewright.dialects.graph.declare import Kind, declare, expect, expect_axes, require_at_most
 from tilewright.dialects.graph.movement import with_axis
-from tilewright.dialects.graph.updates import for_each, scatter_along_axis
-from tilewright.dialects.loop.explicit import Destination, Explicit, serial, when
+from tilewright.dialects.graph.updates import scatter_along_axis
+from tilewright.dialects.loop.explicit import Destination, Explicit, for_each, serial, when
 from tilewright.dialects.loop.scalar import Scalar, apply, as_index, select
 from tilewright.dialects.loop.tensors import Index, Tensor, compute
 from tilewright.limits import MAX_BYTES

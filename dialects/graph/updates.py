@@ -16,11 +16,12 @@ from tilewright.dialects.graph.declare import (
     expect_dtype,
     require_at_most,
     require_equal,
+    require_shape,
 )
 from tilewright.dialects.graph.elementwise import exp, log_one_plus, where
 from tilewright.dialects.graph.indexing import expect_indices, gather_nd, take, take_along_axis
 from tilewright.dialects.graph.movement import concat, iota, with_axis
-from tilewright.dialects.loop.explicit import Destination, Explicit, serial
+from tilewright.dialects.loop.explicit import Destination, Explicit, for_each
 from tilewright.dialects.loop.scalar import Scalar, apply, as_index, select
 from tilewright.dialects.loop.tensors import Tensor, compute
 from tilewright.symbolic import Shape, format_shape
@@ -46,15 +47,6 @@ def combiner(op: str, combine: str, *tensors: Tensor) -> Callable[[Scalar, Scala
     expect(combine in _COMBINERS, f'combine must be one of {", ".join(_COMBINERS)}, not "{combine}"')
     expect_dtype(op, FLOATS if combine == "logaddexp" else DTYPES, *tensors)
     return _COMBINERS[combine]
-
-
-def for_each(shape: Shape, visit: Callable[[Shape], None], outer: Shape = ()) -> None:
-    """Inside an explicit block: loops over every index of a shape, in order."""
-    if len(outer) == len(shape):
-        visit(outer)
-    else:
-        for position in serial(shape[len(outer)]):
-            for_each(shape, visit, (*outer, 0 if shape[len(outer)] == 1 else position.args[0]))
 
 
 def _scatter(x: Tensor, updates: Tensor, place: Callable[[Shape], Shape], combine: str) -> Tensor:
@@ -99,9 +91,7 @@ def scatter_nd(x: Tensor, updates: Tensor, indices: Tensor, *, combine: String) 
     depth, rows = indices.shape[-1] if indices.rank else None, indices.rank - 1
     expect(depth in range(x.rank + 1), problem)
     assert isinstance(depth, int)
-    expect(updates.rank == rows + x.rank - depth, problem)
-    for size, wanted in zip(updates.shape, (*indices.shape[:-1], *x.shape[depth:]), strict=True):
-        require_equal(size, wanted, problem)
+    require_shape(updates.shape, (*indices.shape[:-1], *x.shape[depth:]), problem)
     expect_indices(indices, *x.shape[:depth])
 
     def place(i: Shape) -> Shape:
@@ -118,9 +108,7 @@ def add_at(x: Tensor, updates: Tensor, indices: Tensor, *, axis: Int) -> Tensor:
     shapes = [format_shape(each.shape) for each in (updates, indices, x)]
     problem = "can't add updates of {} at indices of {} to {}".format(*shapes)
     taken, end = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), axis + indices.rank
-    expect(updates.rank == len(taken), problem)
-    for size, wanted in zip(updates.shape, taken, strict=True):
-        require_equal(size, wanted, problem)
+    require_shape(updates.shape, taken, problem)
     return _scatter(
         x, updates, lambda i: (*i[:axis], as_index(indices[i[axis:end]], x.shape[axis]), *i[end:]), "add"
     )

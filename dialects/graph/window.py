@@ -1,6 +1,6 @@
 """Ops that slide a window over a tensor: convolutions and pooling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tilewright import symbolic as sym
@@ -16,7 +16,7 @@ from tilewright.dialects.graph.declare import (
 )
 from tilewright.dialects.graph.movement import read_padded
 from tilewright.dialects.loop.analysis import flat_index
-from tilewright.dialects.loop.scalar import Scalar, constant, guarded, lowest
+from tilewright.dialects.loop.scalar import Scalar, constant, guarded_in_turn, lowest
 from tilewright.dialects.loop.tensors import (
     Reducer,
     Reduction,
@@ -142,12 +142,12 @@ def conv_packed(
     return compute((sym.product(rows), w.shape[0], filters), element, "conv")
 
 
-def _read_axis_by_axis(x: Tensor, indices: Shape, fill: Scalar, axis: int = 0) -> Scalar:
-    """`read_padded` with a test for each axis, so that one test can serve a whole row."""
-    if axis == x.rank:
-        return x[indices]
-    margins = [indices[axis], x.shape[axis] - 1 - indices[axis]]
-    return guarded(margins, lambda: _read_axis_by_axis(x, indices, fill, axis + 1), lambda: fill)
+def where_inside(indices: Shape, shape: Shape, then: Callable[[], Scalar], fill: Scalar) -> Scalar:
+    return guarded_in_turn([[k, size - 1 - k] for k, size in zip(indices, shape, strict=True)], then, fill)
+
+
+def _read_axis_by_axis(x: Tensor, indices: Shape, fill: Scalar) -> Scalar:
+    return where_inside(indices, x.shape, lambda: x[indices], fill)
 
 
 @declare(Kind.ANCHOR)

@@ -23,7 +23,7 @@ from tilewright.dialects.graph.declare import (
     require_at_most,
     require_equal,
 )
-from tilewright.dialects.loop.scalar import Scalar, all_nonnegative, index, select
+from tilewright.dialects.loop.scalar import Scalar, all_nonnegative, index, margins_of, select
 from tilewright.dialects.loop.tensors import Reduction, Tensor, compute, reduce_axis, reduce_sum
 from tilewright.dialects.weights import Array
 from tilewright.symbolic import Dim, Shape, format_shape
@@ -87,7 +87,7 @@ def _pairs(tile: int) -> Sequence[float]:
 
 def _read_or_zero(x: Tensor, at: Shape) -> Scalar:
     """With no branch, which would keep equal reads from being merged."""
-    inside = all_nonnegative([*at, *(size - 1 - k for size, k in zip(x.shape, at, strict=True))])
+    inside = all_nonnegative(margins_of(at, x.shape))
     value = x[[sym.minimum(sym.maximum(k, 0), size - 1) for size, k in zip(x.shape, at, strict=True)]]
     return value if inside is None else select(inside, value, 0)
 

@@ -7,7 +7,7 @@ from mlir.dialects import arith
 
 from tilewright import symbolic as sym
 from tilewright.dialects.diagnostics import error_at
-from tilewright.dialects.indices import IndexReader
+from tilewright.dialects.indices import IndexReader, constant_value
 from tilewright.dialects.loop.analysis import read_block, tensor_name
 from tilewright.dialects.loop.ops import CHECKED
 from tilewright.dialects.types import type_of
@@ -66,7 +66,7 @@ def _facts(condition: ir.Value, holds: bool, reader: IndexReader) -> list[Dim]:
         sides = [_facts(operand, holds, reader) for operand in op.operands]
         possible = [side for side in sides if not any(sym.prove_less(fact, 0) for fact in side)]
         return possible[0] if len(possible) == 1 else []
-    if op is not None and op.name == "arith.xori" and _is_true(op.operands[1]):
+    if op is not None and op.name == "arith.xori" and constant_value(op.operands[1]):
         return _facts(op.operands[0], not holds, reader)
     if op is None or op.name != "arith.cmpi" or not isinstance(op.operands[0].type, ir.IndexType):
         return []
@@ -74,8 +74,3 @@ def _facts(condition: ir.Value, holds: bool, reader: IndexReader) -> list[Dim]:
         return []
     slack = margin[0] * (reader(op.operands[0]) - reader(op.operands[1])) - margin[1]
     return [slack if holds else -slack - 1]
-
-
-def _is_true(value: ir.Value) -> bool:
-    op = producer(value)
-    return op is not None and op.name == "arith.constant" and bool(op.attributes["value"].value)

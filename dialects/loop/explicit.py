@@ -101,6 +101,15 @@ def serial(start: Index, stop: Index | None = None, name: str = "i") -> Iterator
         yield _let(position) if from_data else position
 
 
+def for_each(shape: Shape, visit: Callable[[Shape], None], outer: Shape = ()) -> None:
+    """Loops over every index of a shape, in order."""
+    if len(outer) == len(shape):
+        visit(outer)
+    else:
+        for position in serial(shape[len(outer)]):
+            for_each(shape, visit, (*outer, 0 if shape[len(outer)] == 1 else position.args[0]))
+
+
 @contextmanager
 def when(condition: Scalar) -> Iterator[None]:
     """`with loop.when(condition):` runs the stores inside only where the condition holds."""
@@ -145,7 +154,7 @@ class Destination(Tensor):
         if _bodies()[0] is not self._statements:
             raise Error(f"{self.name} can only be used like this inside its own loop.explicit")
         indices, _ = self._indices(key)
-        return indices, [*indices, *(size - 1 - at for size, at in zip(self.shape, indices, strict=True))]
+        return indices, scalar.margins_of(indices, self.shape)
 
     def _checked(self, value: Scalar, indices: Shape) -> Scalar:
         for position, size in zip(indices, self.shape, strict=True):

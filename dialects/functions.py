@@ -66,6 +66,12 @@ def function_name(function: ir.Operation) -> str:
     return str(function.attributes["sym_name"].value)
 
 
+def defined_functions(module: ir.Operation) -> dict[str, ir.Operation]:
+    """The functions that have a body, by name."""
+    found = [op for op in operations(body(module)) if op.name == "func.func"]
+    return {function_name(op): op for op in found if len(op.regions[0].blocks)}
+
+
 def is_private(function: ir.Operation) -> bool:
     """Only what names it keeps it in the module."""
     return str(function.attributes.get("sym_visibility")) == '"private"'

@@ -8,7 +8,7 @@ from tilewright.dialects import weights
 from tilewright.dialects.attributes import INT, STRINGS
 from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import error_at, errors_at, mlir_errors
-from tilewright.dialects.functions import function_name
+from tilewright.dialects.functions import defined_functions
 from tilewright.dialects.graph import constants
 from tilewright.dialects.graph.infer import has_open_types, infer_types
 from tilewright.dialects.graph.structure import is_tuple
@@ -71,8 +71,7 @@ def _weights_text(data: dict[str, Array], wanted: bool | None) -> str:
 
 def functions(module: Module) -> dict[str, ir.Operation]:
     """The functions that have a body, by name. The handles die with the next pass: don't keep them."""
-    found = [op for op in operations(module.mlir.body) if op.name == "func.func"]
-    return {function_name(op): op for op in found if len(op.regions[0].blocks)}
+    return defined_functions(module.mlir.operation)
 
 
 def lowered_kernels(module: Module) -> list[ir.Operation]:

@@ -104,7 +104,12 @@ def scalar_value(value: ir.Value) -> float | None:
 
 
 def is_available(op: ir.Operation, store: dict[str, Array]) -> bool:
-    return op.name == "graph.constant" or (op.name == "graph.weight" and op.attributes["key"].value in store)
+    return op.name in NAMES and not is_missing(op, store)
+
+
+def is_missing(op: ir.Operation, store: dict[str, Array]) -> bool:
+    """Whether it is a weight whose data was left out of the text."""
+    return bool(op.name == "graph.weight" and op.attributes["key"].value not in store)
 
 
 def contents(op: ir.Operation, store: dict[str, Array]) -> Array:

@@ -4,18 +4,12 @@ from collections.abc import Callable, Sequence
 
 from mlir import ir
 
-from tilewright import symbolic as sym
-from tilewright.dialects.graph import structure
+from tilewright.dialects.graph import arrivals, structure
 from tilewright.dialects.walk import defining_op
 from tilewright.tensor_type import TensorType
-from tilewright.value_types import FunctionType, TupleType, ValueType, map_sizes
+from tilewright.value_types import FunctionType, TupleType, ValueType
 
-ANY = sym.symbol("_")
-
-
-def with_fresh_sizes(value: ValueType) -> ValueType:
-    """The type under which a value arrives whatever its symbolic sizes are."""
-    return map_sizes(value, lambda size: size if isinstance(size, int) else structure.fresh_symbol())
+ANY = arrivals.ANY
 
 
 def construct(data: ValueType, constructor: str, *fields: ir.Value) -> ir.Value:

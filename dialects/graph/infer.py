@@ -5,17 +5,17 @@ from graphlib import CycleError, TopologicalSorter
 
 from mlir import ir
 
-from tilewright import symbolic as sym
 from tilewright.dialects.diagnostics import error_at, errors_at
 from tilewright.dialects.functions import function_name, is_graph_level, set_signature
 from tilewright.dialects.graph import ops, structure
+from tilewright.dialects.graph.arrivals import joined_type, result_of_call
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.graph.verify_structure import expect_arguments, expect_type
 from tilewright.dialects.types import type_of
 from tilewright.dialects.value_types import from_mlir, signature_of, to_mlir, value_type
 from tilewright.dialects.walk import body, nested, operations, terminator
 from tilewright.errors import Error
-from tilewright.value_types import FunctionType, TupleType, ValueType, map_sizes, sizes_of, unify
+from tilewright.value_types import FunctionType, TupleType, ValueType, map_sizes
 
 
 @lru_cache(maxsize=1 << 12)
@@ -127,18 +127,9 @@ def _yielded(op: ir.Operation, region: int) -> ValueType:
 
 def _join(a: ValueType, b: ValueType) -> ValueType:
     expect_type("each branch", *(map_sizes(each, lambda _: 0) for each in (b, a)))
-    others = iter(sizes_of(b))
-    return map_sizes(a, lambda size: size if size == next(others) else structure.fresh_symbol())
+    return joined_type(a, b)
 
 
 def _applied(signature: FunctionType, arguments: tuple[ValueType, ...]) -> ValueType:
-    """A size that the arguments don't decide is new."""
     expect_arguments("the function", arguments, signature.params)
-    known = unify(signature.params, arguments)
-    known.pop(sym.symbol("_"), None)  # It stands for any size.
-
-    def size_here(size: sym.Dim) -> sym.Dim:
-        decided = all(sym.symbol(name) in known for name in sym.symbol_names(size))
-        return sym.substitute(size, known) if decided else structure.fresh_symbol()
-
-    return map_sizes(signature.result, size_here)
+    return result_of_call(signature, arguments)

@@ -1,11 +1,13 @@
 """Joins the tensors of a linked list, whose constructor `Cons` holds the last item and the list before it."""
 
+from collections.abc import Callable
+
 from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import control, ops, structure
 from tilewright.dialects.graph.adjoints import number, zeros
-from tilewright.dialects.graph.control import ANY
+from tilewright.dialects.graph.arrivals import ANY, with_open_sizes_named
 from tilewright.dialects.graph.movement import with_axis
 from tilewright.dialects.value_types import value_type
 from tilewright.symbolic import Dim
@@ -15,12 +17,8 @@ from tilewright.value_types import FunctionType, ShapeType, TupleType, ValueType
 _WAYS = 8
 
 
-def _named(value: ValueType) -> ValueType:
-    return map_sizes(value, lambda size: structure.fresh_symbol() if size == ANY else size)
-
-
-def _exceeds(count: Dim, limit: int) -> ir.Value:
-    return (number(count, "int64") > limit).value
+def _if_over(count: Dim, limit: int, result: ValueType, *sides: Callable[[], ir.Value]) -> ir.Value:
+    return control.branch((number(count, "int64") > limit).value, with_open_sizes_named(result), *sides)
 
 
 def joined(cells: ir.Value, count: Dim, item: TensorType, axis: int) -> ir.Value:
@@ -33,11 +31,11 @@ def joined(cells: ir.Value, count: Dim, item: TensorType, axis: int) -> ir.Value
 
     def last(function: ir.Value, items: ir.Value, many: Dim) -> list[ir.Value]:
         size = structure.build("shape", ShapeType((many,)))
-        return structure.elements(control.invoke(function, _named(with_rest), items, size))
+        return structure.elements(control.invoke(function, with_open_sizes_named(with_rest), items, size))
 
     def join(itself: ir.Value, items: ir.Value, _: ir.Value) -> ir.Value:
         def one() -> ir.Value:
-            return structure.make_tuple(control.fields_of(items, "Cons", [_named(item), data]))
+            return structure.make_tuple(control.fields_of(items, "Cons", [with_open_sizes_named(item), data]))
 
         def in_parts(ways: int) -> ir.Value:
             parts, rest = [], items
@@ -47,17 +45,16 @@ def joined(cells: ir.Value, count: Dim, item: TensorType, axis: int) -> ir.Value
             return structure.make_tuple([ops.concatenate(parts[::-1], axis), rest])
 
         def few() -> ir.Value:
-            return control.branch(_exceeds(length, 1), _named(with_rest), lambda: in_parts(2), one)
+            return _if_over(length, 1, with_rest, lambda: in_parts(2), one)
 
-        return control.branch(_exceeds(length, _WAYS - 1), _named(with_rest), lambda: in_parts(_WAYS), few)
+        return _if_over(length, _WAYS - 1, with_rest, lambda: in_parts(_WAYS), few)
 
     def some() -> ir.Value:
         opened = map_sizes(with_rest, lambda size: size if isinstance(size, int) else ANY)
-        return last(control.closure(FunctionType((data, ShapeType((length,))), opened), join), cells, count)[
-            0
-        ]
+        itself = control.closure(FunctionType((data, ShapeType((length,))), opened), join)
+        return last(itself, cells, count)[0]
 
     def none() -> ir.Value:
         return zeros(TensorType(tuple(sym.substitute(n, {ANY: 0}) for n in whole.shape), item.dtype)).value
 
-    return control.branch(_exceeds(count, 0), _named(whole), some, none)
+    return _if_over(count, 0, whole, some, none)

@@ -7,7 +7,7 @@ from mlir import ir
 
 from tilewright.dialects.attributes import DIMS, INT
 from tilewright.dialects.diagnostics import errors_at
-from tilewright.dialects.functions import function_name, is_graph_function
+from tilewright.dialects.functions import defined_functions, function_name, is_graph_function
 from tilewright.dialects.graph import in_place, structure
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.loop.analysis import kernel_symbols
@@ -71,8 +71,7 @@ class StructureVerifier:
 
     @cached_property
     def _functions(self) -> dict[str, ir.Operation]:
-        found = [op for op in operations(body(self._module)) if op.name == "func.func"]
-        return {function_name(op): op for op in found if len(op.regions[0].blocks)}
+        return defined_functions(self._module)
 
     @cached_property
     def _data_types(self) -> dict[str, DataType]:
@@ -112,15 +111,9 @@ class StructureVerifier:
 
     def _tensor_to_shape(self, op: ir.Operation) -> None:
         sizes, result = value_type(op.operands[0]), value_type(op.result)
-        fits = (
-            isinstance(sizes, TensorType)
-            and isinstance(result, ShapeType)
-            and sizes.size == len(result.shape)
-        )
-        expect(
-            fits and isinstance(sizes, TensorType) and sizes.dtype == "int64",
-            f"{sizes} is not one int64 for each size of {result}",
-        )
+        count = sizes.size if isinstance(sizes, TensorType) and sizes.dtype == "int64" else None
+        fits = isinstance(result, ShapeType) and count == len(result.shape)
+        expect(fits, f"{sizes} is not one int64 for each size of {result}")
 
     def _dataflow(self, op: ir.Operation) -> None:
         region = _region(op, 0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from tilewright import symbolic as sym
-from tilewright.backend.evaluate import depends_on_sizes, evaluate_constants
+from tilewright.backend.evaluate import evaluate_constants
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.contraction import matmul, matmul_packed, pack
 from tilewright.dialects.graph.elementwise import multiply
@@ -18,6 +18,7 @@ from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import body, operations, replace
 from tilewright.dialects.weights import Array
 from tilewright.errors import Error
+from tilewright.passes.graph.constant_values import constant_values
 from tilewright.passes.graph.dce import eliminate_dead_code
 from tilewright.passes.graph.expand_dense import expand_dense
 from tilewright.passes.graph.quantize import GROUP_SIZES, LARGEST, Quantized, quantize
@@ -73,14 +74,12 @@ def compress_weights(module: Module, target: Target, option: str) -> None:
 
 
 def _find_uses(function: ir.Operation, module: Module) -> list[_Use]:
-    known, uses = set[ir.Value](), []
+    known, uses = constant_values(function, lambda op: constants.is_missing(op, module.weights)), []
     for op in operations(body(function)):
         declared, fixed = ops.declaration(op), [operand in known for operand in op.operands]
-        if constants.is_available(op, module.weights) or (
-            declared and all(fixed) and not depends_on_sizes(op)
-        ):
-            known.add(op.result)
-        elif declared is matmul and any(fixed):
+        if declared is None or op.result in known:
+            continue
+        if declared is matmul and any(fixed):
             uses += _as_use(op, fixed.index(True))
         elif declared is take and fixed[0] and ops.attributes(op)["axis"] == 0:
             uses += _as_use(op, 0) if type_of(op.operands[0]).rank == 2 else []

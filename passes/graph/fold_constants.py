@@ -2,11 +2,12 @@
 
 from mlir import ir
 
-from tilewright.backend.evaluate import depends_on_sizes, evaluate_constants
-from tilewright.dialects.graph import constants, ops
+from tilewright.backend.evaluate import evaluate_constants
+from tilewright.dialects.graph import constants
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import body, operations, producer, users
+from tilewright.passes.graph.constant_values import constant_values
 from tilewright.passes.graph.dce import eliminate_dead_code
 from tilewright.passes.registry import register
 from tilewright.symbolic import prove_less
@@ -21,18 +22,12 @@ def fold_constants(module: Module) -> None:
     """Replace what depends only on constants by its value. This is also what packs the weights."""
     eliminate_dead_code(module)
     for function in functions(module).values():
-        known: dict[ir.Operation | None, bool] = {}
-        for op in operations(body(function)):
-            known[op] = constants.is_available(op, module.weights) or (
-                ops.declaration(op) is not None
-                and all(known.get(producer(operand)) for operand in op.operands)
-                and not depends_on_sizes(op)
-                and not _grows(op)
-            )
+        values = constant_values(function, lambda op: constants.is_missing(op, module.weights) or _grows(op))
+        known = set(map(producer, values))
         wanted = [
             op
             for op in operations(body(function))
-            if known[op] and op.name not in constants.NAMES and not all(map(known.get, users(op.result)))
+            if op in known and op.name not in constants.NAMES and not known.issuperset(users(op.result))
         ]
         for op, array in zip(wanted, evaluate_constants(module, [op.result for op in wanted]), strict=True):
             with ir.InsertionPoint(op), op.location:
@@ -42,4 +37,5 @@ def fold_constants(module: Module) -> None:
 
 def _grows(op: ir.Operation) -> bool:
     read = sum(type_of(operand).nbytes for operand in op.operands)
-    return prove_less(_SMALL_BYTES + _GROWTH * read, type_of(op.result).nbytes)
+    is_computed = op.name not in constants.NAMES
+    return is_computed and prove_less(_SMALL_BYTES + _GROWTH * read, type_of(op.result).nbytes)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from mlir import ir
 
 from tilewright import symbolic as sym
-from tilewright.backend.evaluate import depends_on_sizes
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.contraction import matmul
 from tilewright.dialects.graph.elementwise import add
@@ -13,6 +12,7 @@ from tilewright.dialects.graph.movement import broadcast_to, reshape, strided_sl
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import body, operations, producer, users
+from tilewright.passes.graph.constant_values import constant_values
 from tilewright.passes.graph.dce import eliminate_dead_code
 from tilewright.passes.registry import register
 from tilewright.targets import Target
@@ -36,11 +36,7 @@ class _Layer:
 def merge_products(module: Module, target: Target) -> None:
     """Join the constant matrices, and the biases, of products that share their left operand."""
     for function in functions(module).values():
-        known: set[ir.Value] = set()
-        for op in operations(body(function)):
-            is_foldable = ops.declaration(op) is not None and known.issuperset(op.operands)
-            if op.name in constants.NAMES or (is_foldable and not depends_on_sizes(op)):
-                known.add(op.result)
+        known = constant_values(function)
         groups: dict[ir.Value, list[_Layer]] = {}
         for op in operations(body(function)):
             if ops.declaration(op) is matmul and (layer := _as_layer(op, known)):

@@ -78,6 +78,14 @@ def test_functions_call_each_other():
     assert (exe(1_000_000), exe(7)) == (True, False)
 
 
+def test_a_declared_function_can_call_itself():
+    bb, n = graph.Builder(), graph.Var("n", INT)
+    bb.declare("main", [INT], INT)
+    with bb.function("main", [n]) as total:
+        bb.emit_func_output(graph.if_(n == 0, n, n + total(n - 1)))
+    assert tw.compile(bb.get())(4) == 10
+
+
 def test_recursion_past_the_limit_is_an_error():
     def total(_, n):
         down = graph.function(

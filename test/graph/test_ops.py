@@ -65,6 +65,7 @@ LIKE_NUMPY = {
     "take": (lambda m, x, i: [m.take(x, i), m.take(x, i, -1), m.take(x, 2, 0)], X, PICKS.astype("int8")),
     "take_along_axis": (lambda m, x: m.take_along_axis(x, m.argsort(x), -1), X),
     "slices": (lambda m, x: [x[1], x[-1, 2:], x[..., ::-2], x[None, :-2, ..., 3], x[9:2], x[-99:99:3]], CUBE),
+    "far slices": (lambda m, x: [x[: 2**64 + 1], x[-(2**70) :], x[2**70 : -(2**70) : -1]], ROW),
     "index by tensor": (lambda m, x, i: [x[i], x[:, i, 1], x[1, :, i], x[None, ..., i]], CUBE, PICKS),
     "reduce all": (lambda m, x: each(m, "sum prod mean max min argmax argmin cumsum", x), X),
     "reduce one": (lambda m, x: each(m, "sum prod mean max min argmax argmin cumsum sort", x, axis=-2), CUBE),

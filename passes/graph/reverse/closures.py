@@ -11,6 +11,7 @@ from mlir import ir
 from tilewright.dialects.diagnostics import error_at
 from tilewright.dialects.functions import callee_name, fresh_name, is_graph_function, set_signature
 from tilewright.dialects.graph import control, structure
+from tilewright.dialects.graph.arrivals import with_fresh_sizes
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.value_types import data_types, define_data_type, signature_of, to_mlir, value_type
 from tilewright.dialects.walk import body, nested, replace, terminator
@@ -95,7 +96,7 @@ def _dispatch(call: ir.Operation, callees: list[tuple[str, ValueType]]) -> ir.Va
     (closure, arguments), result, (name, captures) = call.operands, value_type(call.result), callees[0]
 
     def first() -> ir.Value:
-        held = control.fields_of(closure, name, [control.with_fresh_sizes(captures)])
+        held = control.fields_of(closure, name, [with_fresh_sizes(captures)])
         packed = structure.make_tuple([closure, *held, *structure.elements(arguments)])
         return structure.build("call", result, packed, callee=name)
 

@@ -12,6 +12,7 @@ from mlir import ir
 from tilewright.dialects.functions import begin_function, end_function, fresh_name
 from tilewright.dialects.graph import control, structure
 from tilewright.dialects.graph.adjoints import Term, zeros
+from tilewright.dialects.graph.arrivals import with_fresh_sizes
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.value_types import data_types, define_data_type, value_type
 from tilewright.dialects.walk import body, nested
@@ -89,7 +90,7 @@ class Cotangents:
         (a, b), (zero, *others) = body(function).arguments, data.constructors
 
         def field_by_field(constructor: str) -> ir.Value:
-            kinds = list(map(control.with_fresh_sizes, data.constructors[constructor]))
+            kinds = list(map(with_fresh_sizes, data.constructors[constructor]))
             sides = [control.fields_of(each, constructor, kinds) for each in (a, b)]
             return control.construct(data, constructor, *map(self._add, kinds, *sides))
 

@@ -13,7 +13,7 @@ from mlir import ir
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import constants, control, lists, ops, structure
 from tilewright.dialects.graph.adjoints import Term, emit, number, zeros
-from tilewright.dialects.graph.control import ANY
+from tilewright.dialects.graph.arrivals import ANY
 from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.graph.movement import iota, padded, with_axis
 from tilewright.dialects.graph.scopes import bound_by, known_before, used_symbols

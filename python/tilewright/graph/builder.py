@@ -18,6 +18,7 @@ from tilewright.dialects.context import mlir_context
 from tilewright.dialects.diagnostics import errors_at
 from tilewright.dialects.functions import begin_function, end_function, set_names
 from tilewright.dialects.graph import structure
+from tilewright.dialects.graph.arrivals import result_of_call, with_open_sizes_named
 from tilewright.dialects.graph.scopes import bound_by, used_symbols
 from tilewright.dialects.graph.verify_structure import expect_arguments, expect_type
 from tilewright.dialects.module import Module, functions, verify
@@ -25,7 +26,7 @@ from tilewright.dialects.value_types import value_type
 from tilewright.dialects.walk import body, defining_op, operations
 from tilewright.errors import Error
 from tilewright.graph.expr import Expr, Var, as_dims, as_expr, user_line
-from tilewright.graph.types import Sizes, checked_types, sizes_from, with_open_sizes_named
+from tilewright.graph.types import Sizes, checked_types, sizes_from
 from tilewright.limits import check_nesting
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import (
@@ -35,9 +36,7 @@ from tilewright.value_types import (
     TupleType,
     ValueType,
     given_symbols,
-    map_sizes,
     sizes_of,
-    unify,
 )
 
 
@@ -109,10 +108,10 @@ class Builder:
             for param in params:
                 param.type = with_open_sizes_named(self._define_types(param.type))
             types = tuple(param.type for param in params)
-            declared = self._functions.get(name) or self.declare(name, types, result or TupleType(()))
-            if declared.params is not types and declared.params != types:
-                expect_arguments(name, types, declared.params)
-            else:
+            is_new = name not in self._functions
+            declared = self.declare(name, types, result or TupleType(())) if is_new else self._functions[name]
+            expect_arguments(name, types, declared.params)
+            if is_new or (result is not None and declared.params == types):
                 declared.result = result
             op = begin_function(name, types, private=False)
             scope = _Scope(ir.InsertionPoint(body(op)), ChainMap(), set(), kind="function")
@@ -311,33 +310,21 @@ class Builder:
         expect_arguments(callee, list(map(value_type, values)), params)
         return structure.make_tuple(values)
 
-    def _result_type(self, signature: FunctionType, arguments: ir.Value) -> ValueType:
-        """In the caller's terms. A size that the arguments don't decide is new."""
-        known = unify(signature.params, value_type(arguments).fields)  # type: ignore[union-attr]
-        known.pop(sym.symbol("_"), None)
-        result = with_open_sizes_named(signature.result)
-
-        def size_here(size: sym.Dim) -> sym.Dim:
-            decided = all(sym.symbol(name) in known for name in sym.symbol_names(size))
-            return sym.substitute(size, known) if decided else structure.fresh_symbol()
-
-        return map_sizes(result, size_here)
-
     def _call(self, function: GlobalFunction, arguments: Sequence[Any]) -> ir.Value:
         if self._functions.get(function.name) is not function:
             raise Error(f'"{function.name}" is not a function of this builder')
         if function.result is None:
             raise Error(f'"{function.name}" calls itself, so bb.function needs its `result` type')
         packed = self._arguments(function.name, arguments, function.params)
-        result = self._result_type(FunctionType(function.params, self._define_types(function.result)), packed)
-        return structure.build("call", result, packed, callee=function.name)
+        signature = FunctionType(function.params, self._define_types(function.result))
+        return structure.build("call", _result_type(signature, packed), packed, callee=function.name)
 
     def _invoke(self, function: ir.Value, arguments: Sequence[Any]) -> ir.Value:
         signature = value_type(function)
         if not isinstance(signature, FunctionType):
             raise Error(f"a {signature} can't be called")
         packed = self._arguments("the function", arguments, signature.params)
-        return structure.build("invoke", self._result_type(signature, packed), function, packed)
+        return structure.build("invoke", _result_type(signature, packed), function, packed)
 
     def _define_types(self, value: ValueType) -> ValueType:
         """Add the data types that a type mentions to the module."""
@@ -355,6 +342,10 @@ class Builder:
         for part in parts:
             self._define_types(part)
         return value
+
+
+def _result_type(signature: FunctionType, packed: ir.Value) -> ValueType:
+    return result_of_call(signature, list(map(value_type, structure.elements(packed))))
 
 
 @contextmanager

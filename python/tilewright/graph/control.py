@@ -13,13 +13,15 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import structure
+from tilewright.dialects.graph.arrivals import joined_type, with_open_sizes_named
+from tilewright.dialects.graph.control import is_made_by
 from tilewright.dialects.graph.verify_structure import CONDITION, expect_type
 from tilewright.dialects.value_types import to_mlir, value_type
 from tilewright.dialects.walk import body, defining_op
 from tilewright.errors import Error
 from tilewright.graph.builder import Builder
 from tilewright.graph.expr import Expr, Var, as_expr
-from tilewright.graph.types import checked_types, with_open_sizes_named
+from tilewright.graph.types import checked_types
 from tilewright.value_types import DataType, FunctionType, TupleType, ValueType, map_sizes, may_be, sizes_of
 
 _PENDING = TupleType(())
@@ -56,10 +58,7 @@ def if_(condition: Any, then: Any, otherwise: Any) -> Expr:
 def _join(a: ValueType, b: ValueType, known: set[str]) -> ValueType:
     if not may_be(*(map_sizes(each, lambda _: 0) for each in (a, b))):
         raise Error(f"the branches must give one type, not {a} and {b}")
-    others = iter(sizes_of(b))
-    return map_sizes(
-        a, lambda n: n if n == next(others) and sym.symbol_names(n) <= known else structure.fresh_symbol()
-    )
+    return joined_type(a, b, lambda size: sym.symbol_names(size) <= known)
 
 
 def while_loop(
@@ -171,9 +170,7 @@ def _apply_case(constructor: str, code: Callable[..., Any], fields: list[Expr]) 
 
 
 def is_constructor(value: Expr, constructor: str) -> Expr:
-    return Expr(
-        "is", [value], lambda _, found: structure.build("is", CONDITION, found, constructor=constructor)
-    )
+    return Expr("is", [value], lambda _, found: is_made_by(found, constructor))
 
 
 def fields_of(value: Expr, constructor: str) -> Expr:

@@ -6,7 +6,6 @@ pattern.rewrite(module, (a * b).used_once() + c, lambda m: graph.ewise_fma(m[a],
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -15,6 +14,7 @@ import numpy as np
 
 from tilewright.dialects.graph import ops
 from tilewright.dialects.graph.declare import OPS, expect
+from tilewright.dialects.graph.reflection import no_such_op
 from tilewright.dialects.module import Module
 from tilewright.errors import Error
 from tilewright.graph.expr import Var
@@ -141,10 +141,7 @@ def op(name: str, /, *operands: Pattern | float, **attrs: Any) -> Pattern:
 
 def _check_op(name: str, operands: int, attrs: Mapping[str, Any]) -> None:
     if not isinstance(name, str) or name not in _NAMES:
-        near = difflib.get_close_matches(str(name), _NAMES)
-        raise Error(
-            f'the graph dialect has no op "{name}"' + (f"; the nearest are {', '.join(near)}" if near else "")
-        )
+        raise no_such_op(name, _NAMES)
     expect(name != "constant" or not attrs, "match a constant's value with pattern.constant")
     if (declared := OPS.get(f"graph.{name}")) is not None:
         count = len(declared.operands)

@@ -1,6 +1,5 @@
 """Lets users say how an op is computed on a target. The pass `select-implementations` acts on it."""
 
-import difflib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias
@@ -9,9 +8,9 @@ from mlir import ir
 
 from tilewright.dialects.graph import ops
 from tilewright.dialects.graph.declare import OPS, GraphOp, expect
+from tilewright.dialects.graph.reflection import no_such_op
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
-from tilewright.errors import Error
 from tilewright.graph.builder import Builder, emitting_at
 from tilewright.graph.expr import Expr, Var, as_expr
 from tilewright.passes.graph.implementations import (
@@ -101,10 +100,7 @@ def find_op(op: str) -> GraphOp:
         isinstance(op, str), f'name the op as the IR does, such as "matmul", not with a {type(op).__name__}'
     )
     if (found := OPS.get(f"graph.{op.removeprefix('graph.')}")) is None:
-        near = difflib.get_close_matches(op, [each.name for each in OPS.values()], cutoff=0.4)
-        raise Error(
-            f'the graph dialect has no op "{op}"' + (f"; the nearest are {', '.join(near)}" if near else "")
-        )
+        raise no_such_op(op, (each.name for each in OPS.values()))
     return found
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tilewright import symbolic as sym
-from tilewright.dialects.graph.structure import fresh_symbol, is_unnamed
+from tilewright.dialects.graph.arrivals import ANY
+from tilewright.dialects.graph.arrivals import with_open_sizes_named as with_open_sizes_named
+from tilewright.dialects.graph.structure import is_unnamed
 from tilewright.dialects.loop.tensors import as_size
 from tilewright.errors import Error
 from tilewright.symbolic import Dim
@@ -15,18 +17,15 @@ from tilewright.value_types import (
     TupleType,
     ValueType,
     map_sizes,
-    plain_symbol,
 )
 
 Sizes = Iterable[Dim | str | None]
-# Stands in a written type for a size that can be anything, and is new wherever a value arrives.
-_ANY_SIZE = "_"
 
 
 def sizes_from(shape: Sizes) -> sym.Shape:
     if isinstance(shape, str) or not isinstance(shape, Iterable):
         raise Error(f"a shape is a tuple of sizes, such as (4, 'n', None), not {shape!r}")
-    return tuple(sym.symbol(_ANY_SIZE) if size is None else as_size(size) for size in shape)
+    return tuple(ANY if size is None else as_size(size) for size in shape)
 
 
 def Tensor(shape: Sizes, dtype: str = "float32") -> TensorType:
@@ -72,11 +71,6 @@ def checked_types(given: Iterable[ValueType]) -> tuple[ValueType, ...]:
     return found
 
 
-def with_open_sizes_named(value: ValueType) -> ValueType:
-    """Give each None a symbol of its own."""
-    return map_sizes(value, lambda size: fresh_symbol() if plain_symbol(size) == _ANY_SIZE else size)
-
-
 def with_unnamed_sizes_open(value: ValueType) -> ValueType:
     """Make each size that only the builder has named a None again."""
-    return map_sizes(value, lambda size: sym.symbol(_ANY_SIZE) if is_unnamed(size) else size)
+    return map_sizes(value, lambda size: ANY if is_unnamed(size) else size)

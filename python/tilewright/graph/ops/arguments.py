@@ -11,6 +11,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import constants, movement
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.graph.ops import converted
+from tilewright.dialects.graph.slices import python_cut
 from tilewright.dialects.loop.scalar import is_value_of
 from tilewright.dialects.types import type_of
 from tilewright.errors import Error
@@ -86,6 +87,18 @@ def as_integer(value: object, name: str) -> int:
     if not isinstance(value, numbers.Integral):
         raise Error(f"{name} must be a Python integer, not {type(value).__name__}")
     return int(value)
+
+
+def as_position(position: object) -> Dim:
+    if isinstance(position, str):
+        return sym.parse_dim(position)
+    return position if isinstance(position, sym.Expr) else as_integer(position, "a position in a slice")
+
+
+def as_cut(cut: slice, extent: Dim) -> tuple[Dim, Dim, int]:
+    """The first position, the count and the step."""
+    start, stop = (None if end is None else as_position(end) for end in (cut.start, cut.stop))
+    return python_cut(extent, start, stop, 1 if cut.step is None else as_integer(cut.step, "a slice's step"))
 
 
 def as_axis(axis: int, rank: int) -> int:

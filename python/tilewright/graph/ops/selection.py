@@ -9,11 +9,14 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, indexing, movement, ops, sorting, structure
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.graph.ops import converted
+from tilewright.dialects.graph.slices import from_end
 from tilewright.dialects.types import type_of
 from tilewright.graph.expr import operator
 from tilewright.graph.ops.arguments import (
     Operand,
     along_axis,
+    as_cut,
+    as_position,
     describe,
     flattened,
     reshaped,
@@ -21,7 +24,6 @@ from tilewright.graph.ops.arguments import (
     sliced,
     tensor,
 )
-from tilewright.graph.ops.slices import as_position, resolve
 from tilewright.symbolic import Dim
 from tilewright.tensor_type import FLOATS, INTEGERS
 
@@ -63,7 +65,7 @@ def index(x: ir.Value, key: Any) -> ir.Value:
         elif isinstance(entry, slice | ir.Value):
             if isinstance(entry, ir.Value):
                 picked, entry = (_as_indices(entry), len(shape)), slice(None)
-            cuts.append(resolve(entry, next(extents)))
+            cuts.append(as_cut(entry, next(extents)))
             shape.append(cuts[-1][1])
         else:
             cuts.append((_single_position(entry, next(extents)), 1, 1))
@@ -88,7 +90,7 @@ def _single_position(entry: object, extent: Dim) -> Dim:
         isinstance(entry, numbers.Integral | sym.Expr) and not isinstance(entry, bool),
         f"can't index with a {type(entry).__name__}: use integers, slices, None, ... or a tensor of integers",
     )
-    position = as_position(entry, extent)
+    position = from_end(as_position(entry), extent)
     outside = sym.prove_less(position, 0) or sym.prove_nonnegative(position - extent)
     expect(not outside, f"index {entry} is out of range for an axis of size {extent}")
     return position

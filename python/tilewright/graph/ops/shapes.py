@@ -16,6 +16,7 @@ from tilewright.graph.ops.arguments import (
     Operand,
     as_axes,
     as_axis,
+    as_cut,
     as_integer,
     describe,
     reshaped,
@@ -25,7 +26,6 @@ from tilewright.graph.ops.arguments import (
     tensors,
     without_axes,
 )
-from tilewright.graph.ops.slices import resolve
 from tilewright.symbolic import Dim
 
 
@@ -109,7 +109,7 @@ def split(x: ir.Value, indices_or_sections: int | Sequence[Dim | str], axis: int
     axis = as_axis(axis, len(shape))
     if isinstance(indices_or_sections, list | tuple):
         cuts = zip([None, *indices_or_sections], [*indices_or_sections, None], strict=True)
-        return tuple(sliced(x, axis, *resolve(slice(*cut), shape[axis])[:2]) for cut in cuts)
+        return tuple(sliced(x, axis, *as_cut(slice(*cut), shape[axis])[:2]) for cut in cuts)
     count = as_integer(indices_or_sections, "the number of parts")
     problem = f"can't split an axis of size {shape[axis]} into {count} equal parts"
     expect(count > 0 and not sym.prove_less(0, sym.mod(shape[axis], count)), problem)

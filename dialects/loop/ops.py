@@ -64,6 +64,8 @@ PADDED = "loop.padded"
 
 # The annotations of a schedule that lowering acts on. In the IR each has "user." before it.
 PREFETCH, STAGES = "prefetch", "pipeline_stages"
+# Beside "prefetch": if the loop is run over the same memory several times, fetch what follows that instead.
+PREFETCH_NEXT = "prefetch_next"
 THREAD, SCOPE, ROW_ALIGNMENT = "thread", "storage_scope", "row_alignment"
 
 MAX_UNROLL = 64

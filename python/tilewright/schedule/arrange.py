@@ -1,8 +1,7 @@
 """The steps that carry out a Tiling, for the default rules to share."""
 
 from tilewright.dialects.loop.analysis import Block
-from tilewright.dialects.loop.ops import PREFETCH
-from tilewright.passes.kernel.prefetch_loads import PREFETCH_NEXT
+from tilewright.dialects.loop.ops import PREFETCH, PREFETCH_NEXT
 from tilewright.schedule import tiling
 from tilewright.schedule.instruction import BlockRV, LoopRV
 from tilewright.schedule.legality import reduces_in_lanes

@@ -123,9 +123,9 @@ class _Steps:
         loops = place(sch, self._block(product.sums), self._tile_root(width))
         sch.reorder(depth := loops.pop(product.depth), *self._tile(loops))
         self._mark(loops)
-        sch.annotate(
-            depth, PREFETCH, max(_PREFETCH_BYTES // (width * itemsize(product.matrix.type.dtype)), 1)
-        )
+        size = itemsize(product.matrix.type.dtype)
+        if not (self._target.streams_unaided and product.rows == 1 and size >= 4):
+            sch.annotate(depth, PREFETCH, max(_PREFETCH_BYTES // (width * size), 1))
 
     def strips(self) -> None:
         sch, product, tile = self._sch, self._product, 2 * self._lanes

@@ -27,6 +27,8 @@ from tilewright.tuning.trials import Trials
 
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, 9, 31
 _LEAST_SPEED = 0.98
+# Two builds of the same code differ by as much, from where their weights happen to lie.
+_LEAST_GAIN = 1.01
 # Rough costs, for setting time aside.
 _KERNEL_SECONDS, _LAUNCH_SECONDS, _FIXED_SECONDS = 0.5, 0.01, 1.0
 
@@ -73,7 +75,7 @@ class ModelCheck:
                 trials.withdraw()
                 for sample in times:
                     sample[:, 1, own] = sample[:, 0, own]
-        if (gain := mean_speed([_speed(sample) for sample in times])) >= 1:
+        if (gain := mean_speed([_speed(sample) for sample in times])) >= _LEAST_GAIN:
             return gain
         # They may slow their neighbors down. If it is noise, there was nothing to gain.
         for trials in _winners(tasks):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tilewright import symbolic as sym
 from tilewright.dialects.loop.analysis import Block, Read
-from tilewright.dialects.loop.ops import PREFETCH
+from tilewright.dialects.loop.ops import PREFETCH, PREFETCH_NEXT
 from tilewright.schedule import BlockRV, ExprRV, LoopRV, Schedule
 from tilewright.schedule.tiling import last_axis, panel_width, reduces_along_rows, stride
 from tilewright.targets.tiles import lanes
@@ -152,6 +152,7 @@ class _Tiler:
         self._mark_tile(tile)
         if self._sketch.prefetches:
             sch.annotate(steps[-1], PREFETCH, sample(sch, _PREFETCH_STEPS))
+            sch.annotate(steps[-1], PREFETCH_NEXT, 1)
 
     def _unroll_factors(self) -> list[int]:
         extent = self._block.extents[-1]

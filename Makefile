@@ -23,7 +23,7 @@ test: $(VENV)/.installed-test
 	$(BIN)/pytest -q -n 2
 
 test-models: $(VENV)/.installed-test
-	$(BIN)/pytest -q -m models
+	$(BIN)/pytest -q -n 2 --dist worksteal -m models
 
 test-install:
 	tools/check_install.sh $(PYTHONS)

@@ -4,12 +4,10 @@ from collections.abc import Callable, Sequence
 
 from mlir import ir
 
-from tilewright.dialects.graph import arrivals, structure
+from tilewright.dialects.graph import structure
 from tilewright.dialects.walk import defining_op
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import FunctionType, TupleType, ValueType
-
-ANY = arrivals.ANY
 
 
 def construct(data: ValueType, constructor: str, *fields: ir.Value) -> ir.Value:

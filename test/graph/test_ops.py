@@ -38,6 +38,7 @@ LIKE_NUMPY = {
         BITS,
     ),
     "numbers": (lambda m, x, i: [2 - x / 3, 2**x, x // 0.1, -(i**3) % 4, 7 // i, abs(i) >= 2], X, WHOLE),
+    "sizes": (lambda m, i: [i.shape[1] // i, i.shape[1] % i], WHOLE),
     "where": (lambda m, x: [m.where(x > 0, x, 0), m.clip(x, -1, 0.5), m.clip(x, None, x[0])], X),
     "astype": (lambda m, x: [m.astype(x, "int8"), m.astype(x, np.float64), m.astype(x, bool)], 9 * X),
     "creation": (

@@ -14,18 +14,18 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects import value_types
-from tilewright.dialects.graph import control, structure
+from tilewright.dialects.graph import arrivals, control, structure
+from tilewright.dialects.graph.arrivals import with_open_sizes_named
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.walk import body
 from tilewright.errors import Error
 from tilewright.frontends.values import Value, from_ir, scalar
 from tilewright.graph.prelude import List, Option
-from tilewright.graph.types import with_open_sizes_named
 from tilewright.symbolic import Shape
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import DataType, TupleType, ValueType, map_sizes
 
-ANY, construct = control.ANY, control.construct
+ANY, construct = arrivals.ANY, control.construct
 COUNT = TensorType((), "int64")
 
 

@@ -7,6 +7,7 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import lists, structure
+from tilewright.dialects.graph.arrivals import with_open_sizes_named
 from tilewright.dialects.graph.declare import expect
 from tilewright.dialects.value_types import to_mlir
 from tilewright.dialects.walk import defining_op
@@ -29,7 +30,6 @@ from tilewright.frontends.containers import (
     tensors,
 )
 from tilewright.frontends.values import Value, from_ir, scalar
-from tilewright.graph.types import with_open_sizes_named
 from tilewright.symbolic import Dim
 from tilewright.tensor_type import TensorType
 from tilewright.value_types import TupleType, ValueType

@@ -12,13 +12,9 @@ import numpy as np
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, indexing, movement, reduction
 from tilewright.dialects.graph.declare import GraphOp, expect
+from tilewright.dialects.graph.slices import is_beyond_any_size
 from tilewright.dialects.weights import Array
-from tilewright.limits import MAX_BYTES
 from tilewright.symbolic import Dim, Shape
-
-
-def is_beyond_any_size(value: Dim) -> bool:
-    return isinstance(value, int) and abs(value) > MAX_BYTES
 
 
 def less(a: Dim, b: Dim) -> Dim:

@@ -18,7 +18,6 @@ from tilewright.frontends.arrays import (
     where,
     with_new_axis,
 )
-from tilewright.frontends.folding import is_beyond_any_size, less
 from tilewright.frontends.values import Operand, Value, apply, require_at_most, require_equal
 from tilewright.symbolic import Dim, format_shape
 
@@ -87,29 +86,6 @@ def with_heads_repeated(x: Value, heads: Dim) -> Value:
     *batch, groups, length, depth = x.shape
     repeated = broadcast_to(with_new_axis(x, -3), (*batch, groups, heads // groups, length, depth))
     return repeated.reshape((*batch, heads, length, depth))
-
-
-def from_end(index: Dim, extent: Dim) -> Dim:
-    return index + extent * less(index, 0)
-
-
-def slice_bound(index: Dim, extent: Dim, low: Dim, high: Dim) -> Dim:
-    """One end of a slice, kept from `low` to `high`."""
-    if is_beyond_any_size(index):
-        return high if sym.prove_nonnegative(index) else sym.minimum(low, high)
-    return sym.minimum(sym.maximum(from_end(index, extent), low), high)
-
-
-def python_cut(extent: Dim, start: Dim | None, end: Dim | None, step: int) -> tuple[Dim, Dim, int]:
-    """The first position, the count and the step of `[start:end:step]`."""
-    expect(step != 0, "a slice's step can't be 0")
-    low, high = (0, extent) if step > 0 else (-1, extent - 1)
-
-    def place(index: Dim | None, default: Dim) -> Dim:
-        return default if index is None else slice_bound(index, extent, low, high)
-
-    first, last = (place(start, low), place(end, high)) if step > 0 else (place(start, high), place(end, low))
-    return first, sym.maximum(sym.ceildiv(last - first if step > 0 else first - last, abs(step)), 0), step
 
 
 def depth_to_space(x: Value, block: int, depth_first: bool = False) -> Value:

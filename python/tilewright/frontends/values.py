@@ -13,10 +13,11 @@ from tilewright import symbolic as sym
 from tilewright.dialects.graph import checks, constants, elementwise, movement
 from tilewright.dialects.graph.declare import GraphOp, Requirement, expect
 from tilewright.dialects.graph.ops import concatenate
+from tilewright.dialects.graph.slices import is_beyond_any_size
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import defining_op
 from tilewright.dialects.weights import Array
-from tilewright.frontends.folding import RULES, is_beyond_any_size
+from tilewright.frontends.folding import RULES
 from tilewright.symbolic import Dim, Expr
 from tilewright.tensor_type import FLOATS, NARROW, TensorType
 

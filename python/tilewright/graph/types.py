@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph.arrivals import ANY
-from tilewright.dialects.graph.arrivals import with_open_sizes_named as with_open_sizes_named
 from tilewright.dialects.graph.structure import is_unnamed
 from tilewright.dialects.loop.tensors import as_size
 from tilewright.errors import Error

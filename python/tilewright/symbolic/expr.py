@@ -113,13 +113,13 @@ class Expr:
         return -self + other
 
     def __floordiv__(self, other: Dim) -> Dim:
-        return _divide(self, other, remainder=False)
+        return _divide(self, other, remainder=False) if isinstance(other, int | Expr) else NotImplemented
 
     def __rfloordiv__(self, other: Dim) -> Dim:
         return _divide(other, self, remainder=False)
 
     def __mod__(self, other: Dim) -> Dim:
-        return _divide(self, other, remainder=True)
+        return _divide(self, other, remainder=True) if isinstance(other, int | Expr) else NotImplemented
 
     def __rmod__(self, other: Dim) -> Dim:
         return _divide(other, self, remainder=True)

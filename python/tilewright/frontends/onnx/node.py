@@ -11,13 +11,13 @@ from onnx import GraphProto, NodeProto, helper
 
 from tilewright.dialects.diagnostics import describe
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.slices import is_beyond_any_size
 from tilewright.dialects.module import Module
 from tilewright.dialects.weights import Array
 from tilewright.errors import Error
 from tilewright.frontends import late
 from tilewright.frontends.containers import Held
 from tilewright.frontends.contents import RunTimeOperandError, arguments_behind, contents
-from tilewright.frontends.folding import is_beyond_any_size
 from tilewright.frontends.onnx.schemas import Schema
 from tilewright.frontends.onnx.tensors import read_tensor
 from tilewright.frontends.values import Value, from_array, require_at_most, scalar

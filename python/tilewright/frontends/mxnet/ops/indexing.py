@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tilewright.dialects.graph import elementwise, indexing
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.slices import python_cut
 from tilewright.frontends.arrays import (
     along,
     axes_of,
@@ -22,7 +23,7 @@ from tilewright.frontends.arrays import (
     where,
 )
 from tilewright.frontends.mxnet.node import Converter, Node
-from tilewright.frontends.rearranging import one_hot, python_cut, reversed_up_to
+from tilewright.frontends.rearranging import one_hot, reversed_up_to
 from tilewright.frontends.values import Value, apply, from_sizes, scalar
 from tilewright.symbolic import Dim
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.slices import slice_bound
 from tilewright.frontends import late
 from tilewright.frontends.arrays import (
     axes_of,
@@ -20,7 +21,6 @@ from tilewright.frontends.arrays import (
     where,
 )
 from tilewright.frontends.onnx.node import Converter, Node
-from tilewright.frontends.rearranging import slice_bound
 from tilewright.frontends.values import Value, apply, require_at_most, scalar
 from tilewright.limits import MAX_BYTES
 from tilewright.symbolic import Dim

@@ -1,8 +1,8 @@
 """Slices, splits and padding."""
 
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.slices import python_cut
 from tilewright.frontends.arrays import axis_of, chunks, drop_axes, item, padded, parts, sliced, take
-from tilewright.frontends.rearranging import python_cut
 from tilewright.frontends.tensorflow.node import Converter, Node, signed
 from tilewright.frontends.values import Value, require_at_most, require_equal, scalar
 from tilewright.symbolic import Dim

@@ -6,6 +6,7 @@ from typing import Any
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, indexing, reduction, updates
+from tilewright.dialects.graph.slices import from_end, slice_bound
 from tilewright.frontends.arrays import (
     axis_of,
     broadcast_to,
@@ -21,7 +22,6 @@ from tilewright.frontends.arrays import (
     where,
     with_new_axis,
 )
-from tilewright.frontends.rearranging import from_end, slice_bound
 from tilewright.frontends.searching import distinct_rows, nonzero, true_positions
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import static, with_axis

@@ -9,6 +9,7 @@ import numpy as np
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import elementwise, reduction, updates
 from tilewright.dialects.graph.declare import expect
+from tilewright.dialects.graph.slices import from_end
 from tilewright.frontends.arrays import (
     along,
     axis_of,
@@ -25,7 +26,6 @@ from tilewright.frontends.arrays import (
     where,
     with_new_axis,
 )
-from tilewright.frontends.rearranging import from_end
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import as_value, promoted, static, with_axis
 from tilewright.frontends.torch.ops.indexing import bound, picks_of

@@ -45,12 +45,12 @@ def terminator(block: ir.Block) -> ir.Operation:
 
 def nested(root: ir.Operation, *names: str) -> list[ir.Operation]:
     """The ops under `root`, itself included, outer ones first. With names, only ops of those names."""
-    found = []
+    found, advance = [], ir.WalkResult.ADVANCE
 
     def visit(op: ir.Operation) -> ir.WalkResult:
         if not names or op.name in names:
             found.append(op)
-        return ir.WalkResult.ADVANCE
+        return advance
 
     try:
         root.walk(visit, ir.WalkOrder.PRE_ORDER)

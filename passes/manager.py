@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
@@ -118,14 +120,23 @@ def _run_step(module: Module, step: str, target: Target) -> bool:
 def run_upstream(module: ir.Operation, *steps: str) -> None:
     """For passes that build on upstream's."""
     with mlir_errors():
-        PassManager.parse(f"builtin.module({','.join(steps)})").run(module)
+        _parsed(",".join(steps)).run(module)
+
+
+@functools.lru_cache(maxsize=64)
+def _parsed(pipeline: str) -> PassManager:
+    """Kept, because gathering its patterns takes longer than running them on a kernel."""
+    return PassManager.parse(f"builtin.module({pipeline})")
+
+
+atexit.register(_parsed.cache_clear)  # Before the context goes.
 
 
 def _upstream(step: str) -> PassManager:
     # As with mlir-opt's flags, a pass that only runs on functions is nested for the user.
     for text in step, f"func.func({step})":
         try:
-            return PassManager.parse(f"builtin.module({text})")
+            return _parsed(text)
         except ValueError as error:
             problem = str(error)
             if "restricted to 'func.func'" not in problem:

@@ -152,6 +152,7 @@ def _run(node, operands):
     operands = {name: x.astype("float32") if x.dtype.name in HALVES else x for name, x in operands.items()}
     # ONNX Runtime can't return bfloat16, and leaves some results of empty operands unwritten.
     is_for_reference = node.op_type == "Cast" or not all(x.size for x in operands.values())
+    is_for_reference &= node.op_type != "MaxPool"  # The reference drops the padding of some.
     kinds = tuple((name, x.ndim, x.dtype.name) for name, x in operands.items())
     model, session = _prepared(node.SerializeToString(), kinds)
     if session is None and subgraphs(node):

@@ -128,7 +128,11 @@ def _past_pool_gradient(op: ir.Operation, _: Sweep) -> ir.Value | None:
     """The last operand comes from the way forward, whose layout the way back should have too."""
     if (found := _transposed(list(op.operands)[-1])) is None:
         return None
-    return _rebuilt_before(op, found[1], *(transpose(x, axes=_inverse(found[1])) for x in op.operands))
+    axes = found[1]
+    moving = [axis for axis, size in zip(axes, ops.attributes(op)["window"], strict=True) if size != 1]
+    if moving != sorted(moving) and ops.declaration(op) is not window_spread:
+        return None  # A window's elements would get other numbers, and another would be first in a tie.
+    return _rebuilt_before(op, axes, *(transpose(x, axes=_inverse(axes)) for x in op.operands))
 
 
 def _past_reduction(op: ir.Operation, _: Sweep) -> ir.Value | None:

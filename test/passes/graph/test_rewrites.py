@@ -165,6 +165,17 @@ def test_residual_block_stays_channels_last():
     assert str(tw.passes.run(module, "optimize")).count("graph.transpose") == 2
 
 
+def test_the_gradient_of_a_transposed_pool_goes_to_the_first_maximum():
+    pool = {"window": (2, 2), "strides": (2, 2), "dilations": (1, 1), "before": (0, 0), "after": (0, 0)}
+    x = np.tile(np.array([[0, 5, 0, 7], [1, 2, 7, 0]], "float32"), (2, 1))
+
+    def loss(x):
+        return reduce_sum(window_max(transpose(x, axes=(1, 0)), **pool), axes=[0, 1])
+
+    _, found = tw.compile(tw.passes.run(build(loss, type_of(x)), "gradient"))(x)
+    assert_matches(found, np.tile(np.array([[0, 1, 0, 0], [0, 0, 1, 0]], "float32"), (2, 1)))
+
+
 def test_attention_compiled_once_for_every_size():
     weights = [random(24, 24, seed=seed) / 5 for seed in range(3)]
 

@@ -30,7 +30,8 @@ def move_writes_up(function: ir.Operation) -> None:
             if kernel is not None and kernel.name == "func.call":
                 _move_up(kernel, [barrier, *others])
             _move_up(op, [barrier, *others])
-            last_write = op
+            if last_write is None or last_write.is_before_in_block(op):
+                last_write = op
         elif op.name in checks.NAMES:
             _move_up(op, [barrier, last_write])
             barrier = op

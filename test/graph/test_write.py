@@ -52,6 +52,19 @@ def test_a_write_out_of_bounds_fails_and_changes_nothing(append, start, count, m
     assert not memory.any()
 
 
+def test_all_writes_before_a_failure_stay_even_if_they_ran_in_another_order():
+    def code(bb, slow, quick, x, index):
+        bb.emit(graph.write(slow, x * 2, (0,)))
+        bb.emit(graph.write(quick, x, (0,)))
+        return graph.take(x, index, axis=0)
+
+    exe = compiled(code, slow=Tensor((4,)), quick=Tensor((4,)), x=Tensor((4,)), index=Tensor((1,), "int64"))
+    slow, quick, x = np.zeros(4, "float32"), np.zeros(4, "float32"), numbers(4)
+    with pytest.raises(tw.Error, match="index 9 is out of range"):
+        exe(slow, quick, x, np.array([9]))
+    np.testing.assert_array_equal([slow, quick], [x * 2, x])
+
+
 def read_only(array):
     array.flags.writeable = False
     return array

@@ -18,7 +18,7 @@ from tilewright.dialects.graph.attention import (
     attention_values,
 )
 from tilewright.dialects.graph.contraction import matmul
-from tilewright.dialects.graph.declare import GraphOp, Kind
+from tilewright.dialects.graph.declare import GraphOp
 from tilewright.dialects.graph.elementwise import cast, divide, isnan, multiply, where
 from tilewright.dialects.graph.movement import broadcast_to, reshape, strided_slice, transpose
 from tilewright.dialects.graph.reduction import softmax
@@ -170,7 +170,7 @@ def _path_to_product(value: ir.Value, steps_left: int, halves: tuple[str, ...]) 
         return None
     if declared is matmul:
         return [op]
-    for operand in op.operands if declared.kind is Kind.ELEMENTWISE and steps_left else ():
+    for operand in op.operands if ops.is_elementwise(op) and steps_left else ():
         is_alike = type_of(operand) == type_of(value) or _is_half_cast(op, halves)
         if is_alike and (path := _path_to_product(operand, steps_left - 1, halves)):
             return [*path, op]

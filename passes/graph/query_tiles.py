@@ -8,7 +8,6 @@ from mlir import ir
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import ops
 from tilewright.dialects.graph.contraction import pack
-from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.graph.movement import broadcast_to, reshape, transpose
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import producer
@@ -51,7 +50,7 @@ class QueryTiles:
         if declared is reshape and [size for size in inner if size != 1] == list(spans.values()):
             kept = iter(spans)
             return self._followed(op.operands[0], [0 if n == 1 else next(kept) for n in inner], steps_left)
-        if declared is not broadcast_to and declared.kind is not Kind.ELEMENTWISE:
+        if declared is not broadcast_to and not ops.is_elementwise(op):
             return self._stored(x, places, spans)
         operands = [
             self._followed(each, places[len(places) - type_of(each).rank :], steps_left - 1)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from mlir import ir
 
 from tilewright.dialects.graph import ops
-from tilewright.dialects.graph.declare import GraphOp
+from tilewright.dialects.graph.declare import OPS, GraphOp, Kind
 from tilewright.dialects.module import Module, functions
 from tilewright.dialects.walk import body, is_unused, operations, producer
 from tilewright.passes.graph.dce import eliminate_dead_code, is_pure
@@ -14,6 +14,10 @@ from tilewright.passes.graph.dce import eliminate_dead_code, is_pure
 # A rule builds the op's replacement and returns it, or returns None to leave the op alone.
 Rule: TypeAlias = Callable[[ir.Operation, "Sweep"], ir.Value | None]
 Rules: TypeAlias = Sequence[tuple[Iterable[GraphOp], Rule]]
+
+
+def elementwise_ops() -> list[GraphOp]:
+    return [op for op in OPS.values() if op.kind is Kind.ELEMENTWISE]
 
 
 def rewrite(module: Module, rules: Rules) -> None:

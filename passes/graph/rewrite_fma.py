@@ -1,14 +1,12 @@
 """Fused multiply-adds. No pipeline asks for them, since they change how floats round."""
 
-from itertools import islice
-
 from mlir import ir
 
 from tilewright.dialects.graph import ops
 from tilewright.dialects.graph.elementwise import ewise_fma, multiply
 from tilewright.dialects.module import Module
 from tilewright.dialects.value_types import value_type
-from tilewright.dialects.walk import nested, replace
+from tilewright.dialects.walk import nested, replace, users
 from tilewright.passes.graph.specialize import conform
 from tilewright.passes.registry import register
 
@@ -21,12 +19,8 @@ def rewrite_fma(module: Module) -> None:
         for term, other in (left, right), (right, left):
             product = ops.produced_by(term, multiply)
             # A product from outside a loop must not move into it.
-            if product is not None and _is_used_once(term) and product.parent == add.parent:
+            if product is not None and len(users(term)) == 1 and product.parent == add.parent:
                 with ir.InsertionPoint(add), add.location:
                     replace(add, conform(ewise_fma(*product.operands, other), value_type(add.result)))
                 product.erase()
                 break
-
-
-def _is_used_once(value: ir.Value) -> bool:
-    return len(list(islice(value.uses, 2))) == 1

@@ -9,7 +9,6 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import ops
-from tilewright.dialects.graph.declare import OPS, Kind
 from tilewright.dialects.graph.movement import (
     broadcast_to,
     concat,
@@ -25,7 +24,7 @@ from tilewright.dialects.graph.window import window_max, window_sum
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
 from tilewright.passes.graph import simplify
-from tilewright.passes.graph.rewrite import Rules, Sweep, rewrite
+from tilewright.passes.graph.rewrite import Rules, Sweep, elementwise_ops, rewrite
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim, Shape
 
@@ -33,11 +32,10 @@ from tilewright.symbolic import Dim, Shape
 @register("sink-views")
 def sink_views(module: Module) -> None:
     """Move reshapes and transposes past elementwise ops, reductions, pooling, padding and joins."""
-    elementwise = [op for op in OPS.values() if op.kind is Kind.ELEMENTWISE]
     rules: Rules = [
         *simplify.RULES,
-        (elementwise, _past_broadcast),
-        (elementwise, _past_elementwise),
+        (elementwise_ops(), _past_broadcast),
+        (elementwise_ops(), _past_elementwise),
         ([pad, strided_slice, window_max, window_sum], _past_axis_by_axis),
         ([reduce_sum, reduce_prod, reduce_max, reduce_min, reduce_mean], _past_reduction),
         ([window_argmax, window_take, window_put, window_spread], _past_pool_gradient),

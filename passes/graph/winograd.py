@@ -12,7 +12,6 @@ from tilewright import symbolic as sym
 from tilewright.backend.evaluate import is_constant
 from tilewright.dialects.graph import constants, ops
 from tilewright.dialects.graph.contraction import matmul_packed, pack
-from tilewright.dialects.graph.declare import OPS, Kind
 from tilewright.dialects.graph.elementwise import cast
 from tilewright.dialects.graph.movement import reshape, strided_slice, transpose
 from tilewright.dialects.graph.window import conv, conv_packed
@@ -27,7 +26,7 @@ from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
 from tilewright.dialects.walk import producer
 from tilewright.passes.graph.choose_layouts import absorb_padding
-from tilewright.passes.graph.rewrite import Rules, Sweep, rewrite
+from tilewright.passes.graph.rewrite import Rules, Sweep, elementwise_ops, rewrite
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim, Shape
 from tilewright.targets import Target
@@ -50,11 +49,10 @@ def winograd(module: Module, target: Target) -> None:
     """On a CPU, use Winograd's algorithm for float32 3x3 convolutions with many constant filters."""
     if target.gpu:
         return
-    elementwise = [op for op in OPS.values() if op.kind is Kind.ELEMENTWISE]
     rules: Rules = [
         ([conv], absorb_padding),
         ([conv], partial(_transform, module, target)),
-        (elementwise, _before_the_cut),
+        (elementwise_ops(), _before_the_cut),
     ]
     rewrite(module, rules)
 
@@ -126,9 +124,7 @@ def _uncut(value: ir.Value) -> ir.Value | None:
         return None
     whole, op = cut.operands[0], producer(cut.operands[0])
     while (declared := ops.declaration(op)) is not conv_winograd:
-        if op is None or not (
-            declared in (reshape, transpose) or (declared and declared.kind is Kind.ELEMENTWISE)
-        ):
+        if op is None or not (declared in (reshape, transpose) or ops.is_elementwise(op)):
             return None
         size = type_of(op.result).size
         op = next((producer(operand) for operand in op.operands if type_of(operand).size == size), None)

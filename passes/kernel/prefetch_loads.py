@@ -91,6 +91,8 @@ def _is_lone_short_pass(loop: ir.Operation, stretch: _Stretch, reader: IndexRead
     test = arith.cmpi(arith.CmpIPredicate.eq, reader.emit(stretch.passes), reader.emit(1))
     for rows in (reader.trip_count(each) for each in marked_loops(loop, "unroll") if each.parent == loop):
         most = sym.interval(rows)[1]
+        if isinstance(rows, int) and rows > longest:
+            return constant(test.type, 0)
         if not isinstance(rows, int) and most <= MAX_UNROLL and _is_known_outside(rows, stretch.loop, reader):
             is_short = arith.cmpi(
                 arith.CmpIPredicate.sle, reader.emit(rows), reader.emit(min(int(most) - 2, longest))

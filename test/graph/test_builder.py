@@ -226,3 +226,20 @@ def test_a_long_chain_needs_no_recursion():
         return x
 
     assert_array_equal(compiled(code, x=VECTOR)(X), X)
+
+
+def test_errors_spell_an_open_size_as_its_parameters_axis():
+    rows, square = graph.Tensor((None, 3)), graph.Tensor((4, 4))
+    with pytest.raises(tw.Error, match=r"can't multiply \(x\.shape\[0\], 3\) by \(4, 4\): 3 != 4$"):
+        module_of(lambda bb, x, w: x @ w, x=rows, w=square)
+    with pytest.raises(tw.Error, match=r"can't multiply \(pair\[1\]\.shape\[0\], 3\) by \(4, 4\)"):
+        module_of(lambda bb, pair: pair[1] @ pair[0], pair=graph.Tuple(square, rows))
+
+
+def test_errors_give_the_line_that_decides_a_size():
+    def code(bb, x, w):
+        return bb.match_shape(x, (None, 3)) @ w
+
+    origin = rf"test_builder\.py:{code.__code__.co_firstlineno + 1} decides at run time"
+    with pytest.raises(tw.Error, match=rf"can't multiply \(\?, 3\) by .*; \? is a size that .*{origin}"):
+        module_of(code, x=graph.Tensor(("n", 3)), w=graph.Tensor((4, 4)))

@@ -15,11 +15,12 @@ from mlir import ir
 from tilewright import symbolic as sym
 from tilewright.dialects import value_types
 from tilewright.dialects.context import mlir_context
-from tilewright.dialects.diagnostics import errors_at
+from tilewright.dialects.diagnostics import LocatedError, errors_at
 from tilewright.dialects.functions import begin_function, end_function, set_names
 from tilewright.dialects.graph import structure
 from tilewright.dialects.graph.arrivals import result_of_call, with_open_sizes_named
 from tilewright.dialects.graph.scopes import bound_by, used_symbols
+from tilewright.dialects.graph.unnamed_sizes import explained
 from tilewright.dialects.graph.verify_structure import expect_arguments, expect_type
 from tilewright.dialects.module import Module, functions, verify
 from tilewright.dialects.value_types import value_type
@@ -36,6 +37,7 @@ from tilewright.value_types import (
     TupleType,
     ValueType,
     given_symbols,
+    plain_symbol,
     sizes_of,
 )
 
@@ -78,6 +80,7 @@ class Builder:
         self._functions: dict[str, GlobalFunction] = {}
         self._kernels: dict[str, str] = {}
         self._numbers = count()
+        self._spellings: dict[str, str] = {}
 
     def get(self) -> Module:
         """The module so far, verified. The builder can go on."""
@@ -107,6 +110,7 @@ class Builder:
                 raise Error(f'there is already a function "{name}"')
             for param in params:
                 param.type = with_open_sizes_named(self._define_types(param.type))
+                self._spellings.update(_spelled_sizes(param.name, param.type))
             types = tuple(param.type for param in params)
             is_new = name not in self._functions
             declared = self.declare(name, types, result or TupleType(())) if is_new else self._functions[name]
@@ -117,10 +121,10 @@ class Builder:
             scope = _Scope(ir.InsertionPoint(body(op)), ChainMap(), set(), kind="function")
         outer, self._scopes = self._scopes, [scope]
         try:
-            with mlir_context(), errors_at(op.location):
+            with mlir_context(), self._errors_at(op.location):
                 self._arrive(params, list(body(op).arguments))
             yield declared
-            with mlir_context(), op.location, errors_at(op.location):
+            with mlir_context(), op.location, self._errors_at(op.location):
                 self._end_function(op, declared, params, scope)
         except BaseException:
             op.erase()
@@ -224,8 +228,20 @@ class Builder:
 
     @contextmanager
     def _emitting(self, expr: Expr) -> Iterator[None]:
-        with mlir_context(), (location := expr._location()), errors_at(location), self._scope.place:
+        with mlir_context(), (location := expr._location()), self._errors_at(location), self._scope.place:
             yield
+
+    @contextmanager
+    def _errors_at(self, location: ir.Location) -> Iterator[None]:
+        try:
+            with errors_at(location):
+                yield
+        except LocatedError as error:
+            if (
+                reason := explained(error.reason, self._module.mlir.operation, self._spellings)
+            ) == error.reason:
+                raise
+            raise LocatedError(error.place, reason, error.line) from None
 
     def _var(self, value: ir.Value, name: str | None = None) -> Var:
         var = Var(name or f"v{next(self._numbers)}", value_type(value))
@@ -342,6 +358,17 @@ class Builder:
         for part in parts:
             self._define_types(part)
         return value
+
+
+def _spelled_sizes(name: str, value: ValueType) -> Iterator[tuple[str, str]]:
+    """The symbols in a parameter's type, each with the Python that gives it."""
+    if isinstance(value, TupleType):
+        for position, each in enumerate(value.fields):
+            yield from _spelled_sizes(f"{name}[{position}]", each)
+    else:
+        for axis, size in enumerate(sizes_of(value)):
+            if symbol := plain_symbol(size):
+                yield symbol, f"{name}.shape[{axis}]"
 
 
 def _result_type(signature: FunctionType, packed: ir.Value) -> ValueType:

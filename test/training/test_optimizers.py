@@ -75,3 +75,17 @@ def test_cross_entropy():
     assert loss(x, np.full((3, 2), -1)) == 0
     with pytest.raises(tw.Error, match=r"cross_entropy.*index 5 is out of range"):
         loss(x, labels + 1)
+
+
+@pytest.mark.parametrize(
+    ("slots", "weights", "name"),
+    [
+        (["gradient"], ["w"], "w/gradient"),
+        ([], ["w", "w/gradient"], "w/gradient"),
+        (["a", "a"], ["w"], "w/a"),
+    ],
+)
+def test_no_value_of_an_update_takes_anothers_name(slots, weights, name):
+    optimizer = type("Own", (SGD,), {"slots": slots})()
+    with pytest.raises(tw.Error, match=f'two values named "{name}"'):
+        optimizer.function(dict.fromkeys(weights, graph.Tensor((2,))))

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -57,11 +58,18 @@ class Optimizer(ABC):
         for name, each in weights.items():
             is_float = isinstance(each, TensorType) and each.dtype in FLOATS
             expect(is_float, f'only a tensor of floats can be trained, and "{name}" is {each}')
-        return {STEPS: TensorType((), "int64")} | {
-            f"{name}/{slot}": TensorType(each.shape, accumulator(each.dtype))
+        slots = [
+            (f"{name}/{slot}", TensorType(each.shape, accumulator(each.dtype)))
             for name, each in weights.items()
             for slot in self.slots
-        }
+        ]
+        names = Counter([STEPS, RATE, *weights, *map(gradient_name, weights), *(name for name, _ in slots)])
+        for name, count in names.items():
+            expect(
+                count == 1,
+                f'an optimizer would have two values named "{name}": rename the weight or the slot',
+            )
+        return {STEPS: TensorType((), "int64"), **dict(slots)}
 
     def function(self, weights: Mapping[str, TensorType]) -> Module:
         """A pure `main`, from weights, gradients, state and the rate, to new state and weights."""

@@ -212,3 +212,25 @@ def test_a_failure_leaves_the_output_file_alone(tilewright):
     tilewright("run", "add.onnx", "--input", "a=row.npy", "-o", "out.npy").refusal()
     assert Path("out.npy").read_text() == "precious"
     assert set(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("words", "role"),
+    [
+        ("run add.onnx -o ./add.onnx", "model"),
+        ("profile add.onnx -o add.onnx", "model"),
+        ("tune add.onnx --report add.onnx", "model"),
+        ("run neg.mlir --database add.onnx -o add.onnx", "database"),
+    ],
+)
+def test_an_output_never_replaces_the_model_or_the_database(tilewright, words, role):
+    before = Path("add.onnx").read_bytes()
+    assert f"add.onnx: that is the {role}" in tilewright(*words.split()).refusal()
+    assert Path("add.onnx").read_bytes() == before
+
+
+def test_a_saved_bfloat16_output_can_be_an_input(tilewright):
+    Path("half.mlir").write_text(IR.replace("f32", "bf16"))
+    np.save("x.npy", np.array([1.5, -2], graph.Tensor((), "bfloat16").dtype))
+    assert "[-1.5, 2]" in tilewright("run", "half.mlir", "--input", "input0=x.npy", "-o", "y.npy").out
+    assert "[1.5, -2]" in tilewright("run", "half.mlir", "--input", "input0=y.npy").out

@@ -25,10 +25,17 @@ def make_inputs(
     decided = _decided_sizes(types, given, dims)
     random = np.random.default_rng(0)
     inputs = {
-        name: given[name] if name in given else _random_array(tensor, defaults | decided, random)
+        name: _as_saved(given[name], tensor)
+        if name in given
+        else _random_array(tensor, defaults | decided, random)
         for name, tensor in types.items()
     }
     return inputs, {name: size for name, size in defaults.items() if name not in decided}
+
+
+def _as_saved(array: Array, wanted: TensorType) -> Array:
+    """numpy saves a bfloat16 as two bytes of no type."""
+    return array.view(wanted.dtype) if (array.dtype, wanted.dtype) == (np.dtype("V2"), "bfloat16") else array
 
 
 def _decided_sizes(

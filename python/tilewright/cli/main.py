@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tilewright.cli.terminal import Parser, exit_status, say
+from tilewright.errors import Error
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,9 +26,27 @@ def _dispatch(argv: Sequence[str] | None) -> int:
         return 0
     if arguments.command is None:
         parser.error("name a command: run, bench, profile, tune, compile or cache")
+    _expect_nothing_overwritten(arguments)
     from tilewright.cli import commands
 
     return int(getattr(commands, arguments.command)(arguments))
+
+
+def _expect_nothing_overwritten(arguments: argparse.Namespace) -> None:
+    """Only `compile` may write over its model, and only with that model: a .tw file."""
+    given = vars(arguments)
+    for output in filter(None, map(given.get, ("output", "report"))):
+        for role in "model", "database":
+            is_saved_again = (arguments.command, role, output.suffix) == ("compile", "model", ".tw")
+            source = given.get(role)
+            if (
+                source
+                and source.is_file()
+                and output.is_file()
+                and output.samefile(source)
+                and not is_saved_again
+            ):
+                raise Error(f"{output}: that is the {role}; write to another file")
 
 
 def _parser() -> argparse.ArgumentParser:

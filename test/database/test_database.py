@@ -168,3 +168,11 @@ def test_other_threads_miss_and_no_database_reports_nothing(tmp_path):
     with pytest.warns(UserWarning, match="has none of .* and 2 threads"):
         assert tw.compile(matmul().module, threads=2, database=database).tuning.misses == ("kernel",)
     assert tw.compile(matmul().module).tuning is None
+
+
+def test_a_path_is_not_cut_short_at_a_null_character(tmp_path):
+    database = Database(tmp_path / "tuning.db")
+    for use in Database, database.export_jsonl, database.import_jsonl:
+        with pytest.raises(tw.Error, match="a path can't hold a null character"):
+            use(f"{tmp_path}/a\0b")
+    assert not (tmp_path / "a").exists()

@@ -7,12 +7,11 @@ import sqlite3
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from tilewright.database.records import Key, Record, RecordStore, from_json, ruling, to_json
 from tilewright.errors import Error
-from tilewright.runtime.files import replacing
+from tilewright.runtime.files import as_path, replacing
 
 FORMAT_VERSION = 1
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -37,7 +36,8 @@ class Database:
     def __init__(self, path: PathLike, *, create: bool = True):
         if not isinstance(path, str | os.PathLike):
             raise Error(f"a tuning database is a path or a Database, not {type(path).__name__}")
-        self.path, self._file = Path(path), Path(path).absolute()
+        self.path = as_path("Database", path)
+        self._file = self.path.absolute()
         if not create and not self._file.exists():
             raise Error(f"{self.path}: there is no such tuning database; `tilewright tune` makes one")
         with self._transaction(write=False, create=create) as connection:
@@ -67,12 +67,12 @@ class Database:
 
     def export_jsonl(self, path: PathLike) -> None:
         """A line for each kernel, and then for each record."""
-        records, kernels = self.records(), self._kernels()
+        path, records, kernels = as_path("export_jsonl", path), self.records(), self._kernels()
         entries = [*({"kernel": key, "text": text} for key, text in kernels.items()), *map(to_json, records)]
-        if Path(path).resolve() == self._file.resolve():
+        if path.resolve() == self._file.resolve():
             raise Error(f"{path}: that is the database itself; export it to another file")
         try:
-            with replacing(Path(path)) as file:
+            with replacing(path) as file:
                 file.writelines(json.dumps({"version": FORMAT_VERSION} | e).encode() + b"\n" for e in entries)
         except OSError as error:
             raise Error(f"{path}: can't write it: {error.strerror}") from None
@@ -80,7 +80,7 @@ class Database:
     def import_jsonl(self, path: PathLike) -> int:
         """Add the records of an export, all or none, and return how many were new."""
         try:
-            lines = Path(path).read_bytes().splitlines()
+            lines = as_path("import_jsonl", path).read_bytes().splitlines()
         except OSError as error:
             raise Error(f"{path}: can't read it: {error.strerror}") from None
         records, kernels = [], {}

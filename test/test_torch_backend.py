@@ -195,6 +195,14 @@ def test_a_training_step(calls, make):
     assert len(calls) == 2
 
 
+def test_an_optimizer_of_a_sparse_parameter_is_left_alone():
+    (model := compiled(nn.Linear(2, 2)))(torch.ones(2))
+    sparse = nn.Parameter(torch.eye(2).to_sparse())
+    sparse.grad = torch.eye(2).to_sparse()
+    torch.optim.SGD([sparse, *model.parameters()], 0.5).step()
+    assert torch.equal(sparse.to_dense(), torch.eye(2) / 2)
+
+
 def test_a_fused_optimizer_that_changes_a_few_rows(calls):
     def losses(wrap):
         torch.manual_seed(0)

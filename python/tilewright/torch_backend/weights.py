@@ -44,9 +44,9 @@ _watches = weakref.WeakSet[Watch]()
 def _after_step(optimizer: torch.optim.Optimizer, *_: object) -> None:
     """A fused optimizer leaves no mark either, and may change just a few rows."""
     if watches := list(_watches):
-        stepped = {
-            p.data_ptr() for group in optimizer.param_groups for p in group["params"] if p.grad is not None
-        }
+        # Any optimizer of the process comes here, and a sparse parameter has no address.
+        dense = (p for group in optimizer.param_groups for p in group["params"] if p.layout == torch.strided)
+        stepped = {p.data_ptr() for p in dense if p.grad is not None}
         for watch in watches:
             watch.was_stepped |= watch.address in stepped
 

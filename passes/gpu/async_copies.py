@@ -10,6 +10,7 @@ from tilewright.dialects.indices import index_constant
 from tilewright.dialects.walk import body, constant, create, producer, terminator
 from tilewright.passes.gpu.lanes import Lanes
 from tilewright.passes.gpu.launches import at_most, buffer_of, offset_of
+from tilewright.passes.gpu.raw_memory import GLOBAL, SHARED
 from tilewright.passes.kernel.buffers import element_bytes
 from tilewright.passes.kernel.guards import margins_of
 from tilewright.targets.gpu import VECTOR_BYTES
@@ -46,7 +47,7 @@ def copy_asynchronously(store: ir.Operation, lanes: Lanes) -> bool:
         create(
             "nvvm.cp.async.shared.global",
             None,
-            [_address(buffer_of(store), to, 3), _address(buffer_of(source), start, 1), *filled],
+            [_address(buffer_of(store), to, SHARED), _address(buffer_of(source), start, GLOBAL), *filled],
             size=ir.IntegerAttr.get(word, size),
             modifier=ir.Attribute.parse(f"#nvvm<load_cache_modifier {'cg' if size == 16 else 'ca'}>"),
         )

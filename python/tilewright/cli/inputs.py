@@ -6,6 +6,7 @@ import numpy as np
 
 from tilewright import symbolic as sym
 from tilewright.default_sizes import default_sizes
+from tilewright.dimension_names import expect_dimension
 from tilewright.errors import Error
 from tilewright.runtime.memory import Array
 from tilewright.tensor_type import FLOATS, TensorType
@@ -19,9 +20,8 @@ def make_inputs(
     for name in sorted(given.keys() - types.keys()):
         raise Error(f'there is no input "{name}"; the inputs are {", ".join(types) or "none"}')
     defaults = default_sizes(types.values())
-    for name in sorted(dims.keys() - defaults.keys()):
-        known = f"the model's symbols are {', '.join(defaults)}" if defaults else "the model has no symbols"
-        raise Error(f'there is no dimension "{name}"; {known}')
+    for name in sorted(dims):
+        expect_dimension(name, defaults)
     decided = _decided_sizes(types, given, dims)
     random = np.random.default_rng(0)
     inputs = {

@@ -10,6 +10,7 @@ import numpy as np
 
 from tilewright.dialects.functions import fresh_name
 from tilewright.dialects.graph.declare import expect
+from tilewright.dimension_names import expect_dimension, known_symbols
 from tilewright.errors import Error
 from tilewright.limits import MAX_BYTES
 from tilewright.symbolic import Dim, symbol, symbol_name
@@ -64,10 +65,10 @@ def input_types(inputs: Mapping[str, Declared], dims: Mapping[str, int] | None) 
                 symbols.append(size := fresh_name(symbol_name(f"{name}_dim{axis}"), symbols))
             shapes[name].append(size)
     fixed = {} if dims is None else dims
-    known = f"the model's symbols are {_listed(dict.fromkeys(symbols))}"
+    known = known_symbols(symbols)
     expect(isinstance(fixed, Mapping), f"dims must map names to sizes; {known}")
     for name, size in fixed.items():
-        expect(name in symbols, f'there is no dimension "{name}"; {known}')
+        expect_dimension(name, symbols)
         expect_size(name, size, known)
 
     def resolved(size: int | str) -> Dim:

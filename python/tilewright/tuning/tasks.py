@@ -27,6 +27,7 @@ from tilewright.dialects.loop.ops import CHECKED
 from tilewright.dialects.module import Module, main_function
 from tilewright.dialects.value_types import signature_of
 from tilewright.dialects.walk import producer
+from tilewright.dimension_names import expect_dimension
 from tilewright.errors import Error
 from tilewright.passes.lowering.aliases import viewed
 from tilewright.passes.lowering.program import launches
@@ -106,9 +107,7 @@ def sample_sizes(lowered: Module, dims: Dims) -> list[Sizes]:
     if not isinstance(dims, Mapping):
         raise Error(f'dims maps names to sizes, as in {{"seq": [16, 128]}}, and is not {dims!r}')
     for name, given in dims.items():
-        if name not in choices:
-            known = f"the model's symbols are {', '.join(choices)}" if choices else "the model has no symbols"
-            raise Error(f'there is no dimension "{name}"; {known}')
+        expect_dimension(name, choices)
         values = list(given) if isinstance(given, Iterable) else [given]
         if not values or not all(isinstance(n, numbers.Integral) and 0 < n < 2**48 for n in values):
             raise Error(f"the sample sizes of {name} must be positive whole numbers, not {given!r}")

@@ -7,6 +7,7 @@ from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
 from tilewright.dialects.functions import fresh_name
 from tilewright.dialects.graph.declare import expect
+from tilewright.dimension_names import expect_dimension, known_symbols
 from tilewright.errors import Error
 from tilewright.frontends.containers import ANY, Form, ListForm, MaybeForm
 from tilewright.frontends.input_shapes import Shapes, Sizes, expect_size, own_name, requested
@@ -119,12 +120,12 @@ def _size(dim: TensorShapeProto.Dimension, stem: str, symbols: dict[str, str]) -
 
 
 def _fixed_sizes(dims: Mapping[str, int], symbols: dict[str, str]) -> dict[str, int]:
-    known = f"the model's symbols are {', '.join(symbols)}" if symbols else "the model has no symbols"
+    known = known_symbols(symbols)
     expect(isinstance(dims, Mapping), f"dims must map names to sizes; {known}")
     fixed: dict[str, int] = {}
     for name, size in dims.items():
-        ours = symbols.get(name, name)
-        expect(ours in symbols.values(), f'there is no dimension "{name}"; {known}')
+        if (ours := symbols.get(name, name)) not in symbols.values():
+            expect_dimension(name, symbols)
         expect_size(name, size, known)
         expect(fixed.setdefault(ours, int(size)) == size, f'the dimension "{name}" is given two sizes')
     return fixed

@@ -62,7 +62,7 @@ def test_refusals(tilewright):
     Path("empty.tw").touch()
     for command, message in {
         "compile add.onnx": "required: -o",
-        "compile add.onnx -o add.onnx": "name a .tw file for tw.load, or a .so file",
+        "compile add.onnx -o out.onnx": "name a .tw file for tw.load, or a .so file",
         "compile add.onnx -o absent/add.tw": "there is no folder absent",
         "compile neg.mlir -o out.tw --dim n=2": "--dim can't fix the sizes of",
         "compile neg.tw -o out.so --dim n=2": "already compiled, so --dim can't change it",

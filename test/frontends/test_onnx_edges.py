@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 import tilewright as tw
 from frontends.onnx_models import (
@@ -59,6 +60,24 @@ def test_an_attention_mask_has_ends_or_also_starts_as_it_turns_out():
         assert_same(model(**feeds), session.run(None, feeds))
     with pytest.raises(tw.Error, match="m = 3"):
         model(**case.feeds({"m": 3}))
+
+
+def test_linear_attention_decays_by_head_or_by_key_as_it_turns_out():
+    operands = (
+        floats(1, 3, 6),
+        floats(1, 3, 6),
+        floats(1, 3, 4),
+        floats(1, 2, 3, 2),
+        floats(1, 3, "w", high=0),
+    )
+    heads = {"q_num_heads": 2, "kv_num_heads": 2}
+    case = op("LinearAttention", *operands, opset=29, outputs=2, update_rule="gated", **heads)
+    model = compiled(case)
+    for feeds in case.feeds({"w": 2}), case.feeds({"w": 6}):
+        assert_same(model(**feeds), ReferenceEvaluator(case.model).run(None, feeds))
+    for width in 0, 3, 4:
+        with pytest.raises(tw.Error, match=f"w = {width}"):
+            model(**case.feeds({"w": width}))
 
 
 def test_empty_tensors():

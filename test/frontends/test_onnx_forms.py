@@ -12,8 +12,6 @@ from frontends.test_onnx_ops import CASES
 from tilewright.frontends.onnx import survey
 
 CASES_AN_OP, SAMPLE_STRIDE = 3, 90
-# Its `decay` broadcasts by a size that is worked out from another, which the manual says fails the call.
-FAILS_WITH_SYMBOLS = {"test_linear_attention_compact_value_heads_factor_2"}
 # Their operands are scalars or shapes, or they have none.
 NOTHING_TO_MAKE_SYMBOLIC = "BlackmanWindow Constant ConstantOfShape HammingWindow HannWindow If Range"
 
@@ -72,12 +70,7 @@ def test_each_op(form, stride, subtests):
         with subtests.test(case.name):
             model, values, expected = prepared(case)
             module, inputs = form(model, values)
-            executable = tw.compile(module, threads=1)
-            if form is with_symbols and case.name in FAILS_WITH_SYMBOLS:
-                with pytest.raises(tw.Error, match="needs"):
-                    executable(**inputs)
-                continue
-            results = executable(**inputs)
+            results = tw.compile(module, threads=1)(**inputs)
             compare(results if isinstance(results, tuple) else [results], expected, case.rtol, case.atol)
 
 

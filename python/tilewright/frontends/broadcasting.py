@@ -43,12 +43,18 @@ def stretched(x: Value, shape: Sequence[Dim | None]) -> Value:
     for axis, wanted in zip(reversed(range(x.rank)), reversed(shape), strict=False):
         size = x.shape[axis]
         if wanted is not None and wanted not in (1, size) and _may_stretch(size):
-            is_one = sym.maximum(1 - sym.maximum(size - 1, 1 - size), 0)
-            problem = f"can't broadcast a size of {size} to {wanted}"
-            require_at_most(size, sym.maximum(wanted, 1), problem)
-            require_at_most(wanted, sym.maximum(size, wanted * is_one), problem)
-            x = take(x, positions(wanted) * (1 - is_one), axis)
+            x = repeated_if_one(x, axis, wanted)
     return x
+
+
+def repeated_if_one(x: Value, axis: int, wanted: Dim) -> Value:
+    """The call fails unless the axis turns out to have that size, or 1."""
+    size = x.shape[axis]
+    is_one = sym.maximum(1 - sym.maximum(size - 1, 1 - size), 0)
+    problem = f"can't broadcast a size of {size} to {wanted}"
+    require_at_most(size, sym.maximum(wanted, 1), problem)
+    require_at_most(wanted, sym.maximum(size, wanted * is_one), problem)
+    return take(x, positions(wanted) * (1 - is_one), axis)
 
 
 def _is_scores(x: Value) -> bool:

@@ -9,6 +9,7 @@ from onnx import AttributeProto, FunctionProto, NodeProto, TensorProto, TypeProt
 
 from tilewright.dialects.graph.declare import expect
 from tilewright.errors import Error
+from tilewright.frontends.broadcasting import repeated_if_one
 from tilewright.frontends.containers import FixedList, Held, LinkedList
 from tilewright.frontends.onnx.tensors import read_tensor
 from tilewright.frontends.values import Value
@@ -45,6 +46,25 @@ def standard_body(
     function = FunctionProto.FromString(data)
     expect(len(function.node) > 0, problem)
     return function, {name: a.default_value for name, a in schema.attributes.items() if a.default_value.type}
+
+
+def body_inputs(node: NodeProto, inputs: Sequence[Held | None]) -> Sequence[Held | None]:
+    """LinearAttention's decay is for each head or for each key. If only the call tells, make it the latter.
+
+    The body leaves that to broadcasting by a quotient of sizes, which is never taken to be 1.
+    """
+    if node.op_type != "LinearAttention" or len(inputs) < 5:
+        return inputs
+    query, decay, counts = inputs[0], inputs[4], {each.name: each.i for each in node.attribute}
+    heads, query_heads = counts.get("v_num_heads") or counts["kv_num_heads"], counts["q_num_heads"]
+    if not (isinstance(query, Value) and isinstance(decay, Value) and query.rank == decay.rank == 3):
+        return inputs
+    *rows, width = decay.shape
+    if isinstance(width, int) or min(heads, query_heads) < 1:
+        return inputs
+    keys = query.shape[2] // query_heads
+    decay = repeated_if_one(decay.reshape([*rows, heads, width // heads]), 3, keys)
+    return [*inputs[:4], decay.reshape([*rows, heads * keys]), *inputs[5:]]
 
 
 def _type_proto(value: Held | None) -> TypeProto:

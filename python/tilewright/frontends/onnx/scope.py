@@ -13,7 +13,12 @@ from tilewright.frontends.containers import Held, tensors
 from tilewright.frontends.converters import SourceNode, UserConverter, run_converter
 from tilewright.frontends.node_errors import at_node
 from tilewright.frontends.onnx import survey
-from tilewright.frontends.onnx.functions import plain_attributes, standard_body, with_attributes_bound
+from tilewright.frontends.onnx.functions import (
+    body_inputs,
+    plain_attributes,
+    standard_body,
+    with_attributes_bound,
+)
 from tilewright.frontends.onnx.node import Destination, Node
 from tilewright.frontends.onnx.ops import CONVERTERS, OTHER_SCHEMAS
 from tilewright.frontends.onnx.schemas import check_node, find_schema
@@ -103,7 +108,7 @@ class Scope:
         check_node(proto, schema, inputs)
         if op not in CONVERTERS:
             function, defaults = standard_body(proto, domain, self.opsets[domain], inputs)
-            return self._call(function, proto, inputs, defaults, None)
+            return self._call(function, proto, body_inputs(proto, inputs), defaults, None)
         # What a subgraph reads from here is read now, so that it is built outside the subgraph.
         outer = {name: self._find(name) for name in survey.captured_names(proto)}
 

@@ -10,6 +10,8 @@ from support.tuning import FACTORS, Pretend, by_factor, factor_of, kept_factor, 
 from tilewright import tuning
 from tilewright.tuning import model_check
 
+TIMEOUT = "it took over 10 s"
+
 
 def test_the_default_is_first_and_the_fastest_is_kept(database):
     result, bench = tune_pretending(database, by_factor({3: 1.2, 4: 1.5}))
@@ -55,6 +57,25 @@ def test_an_earlier_winner_stays_while_it_holds(database):
     assert (kept_factor(database, result), result.tasks[0].gain) == (4, 1.4)
     result, _ = tune_pretending(database, by_factor({4: 0.8}))
     assert (kept_factor(database, result), result.tasks[0].gain) == (None, 1)
+
+
+@pytest.mark.parametrize("step", ["build", "run"])
+@pytest.mark.parametrize(
+    ("errors", "kept"),
+    [([TIMEOUT] * 2, 4), ([TIMEOUT] * 3, None), ([TIMEOUT, tuning.OUT_OF_TIME], 4), (["wrong result"], None)],
+)
+def test_an_earlier_winner_outlasts_a_busy_moment(database, monkeypatch, step, errors, kept):
+    tune_pretending(database, by_factor({4: 1.5}))
+    left, build = list(errors), Pretend.build
+
+    def failing_build(self, inputs, deadline):
+        if step == "build" and inputs[0].trace and left:
+            return [tuning.BuilderResult(error=left.pop(0))]
+        return build(self, inputs, deadline)
+
+    monkeypatch.setattr(Pretend, "build", failing_build)
+    result, _ = tune_pretending(database, lambda *_: left.pop(0) if left else 1.5)
+    assert (kept_factor(database, result), left) == (kept, [])
 
 
 def test_a_later_run_at_other_sizes_keeps_the_earlier_ones_as_fast(database):

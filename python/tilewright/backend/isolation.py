@@ -16,6 +16,8 @@ R = TypeVar("R")
 
 _START_SECONDS = 120.0
 _GRACE_SECONDS = 1.0
+# How the message begins when a job meets its time limit.
+TOO_SLOW = "it took over"
 
 
 class TimedOut(Error):
@@ -87,7 +89,7 @@ class Isolated:
             is_ready = selector.select(min(timeout, deadline - time.monotonic()))
         if is_ready and (reply := read_message(worker.replies)) is not None:
             return reply
-        error = Error(worker.cause_of_death()) if is_ready else TimedOut(f"it took over {timeout:g} s")
+        error = Error(worker.cause_of_death()) if is_ready else TimedOut(f"{TOO_SLOW} {timeout:g} s")
         self._stop()
         raise error
 

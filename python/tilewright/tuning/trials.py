@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tilewright.backend.isolation import TOO_SLOW
 from tilewright.database.records import Record, RecordStore, ruling
 from tilewright.errors import Error
 from tilewright.schedule import TensorIntrin
@@ -30,6 +31,8 @@ _LEAST_SPEED = 0.99
 # The seconds for the rounds of a trial and of its confirmation, and the fewest and most rounds of each.
 _TRIAL, _CONFIRMATION = (0.03, 2, 5), (0.3, 5, 41)
 _MOST_CONFIRMATIONS, _MOST_GUARDED = 3, 8
+# A schedule that has been fast before is only given up after so many time limits in a row.
+_MOST_TIMEOUTS = 3
 
 
 @dataclass
@@ -181,16 +184,25 @@ class Trials:
 
     def _measure_again(self, trace: Any, built: BuilderResult | None) -> tuple[RunnerResult, bool]:
         """The result at the task's sizes, and whether it keeps up with the default at earlier ones too."""
-        built, count = built or self._bench.build([self.build_input(trace)])[0], len(self._task.sizes)
-        whole = RunnerResult(error=built.error)
-        if built.error is None:
-            request = self._run_input(built, self._rounds(*_CONFIRMATION))
-            (whole,) = self._bench.run([replace(request, sizes=request.sizes + self._guarded)])
+        whole, count = self._measure_patiently(trace, built), len(self._task.sizes)
         result = RunnerResult(whole.seconds[:count], whole.speeds[:count], whole.error)
         if result.error != OUT_OF_TIME:
             self._known[json.dumps(trace)] = result
             self._confirmed.add(json.dumps(trace))
         return result, min(whole.speeds, default=0) >= _LEAST_SPEED
+
+    def _measure_patiently(self, trace: Any, built: BuilderResult | None) -> RunnerResult:
+        """A time limit may be a busy machine's fault. A crash or a wrong result gets no second chance."""
+        for _ in range(_MOST_TIMEOUTS):
+            if built is None or built.error is not None:
+                (built,) = self._bench.build([self.build_input(trace)])
+            result = RunnerResult(error=built.error)
+            if built.error is None:
+                request = self._run_input(built, self._rounds(*_CONFIRMATION))
+                (result,) = self._bench.run([replace(request, sizes=request.sizes + self._guarded)])
+            if not str(result.error).startswith(TOO_SLOW):
+                break
+        return result
 
     def _wins(self, result: RunnerResult) -> bool:
         # Beating another winner takes half the margin: a mistake there costs no more than that.

@@ -57,6 +57,14 @@ def test_the_listed_cases_are_refused(subtests):
                 run(case)
 
 
+def test_the_manual_counts_the_cases_that_pass():
+    """So the list can't grow unnoticed, or keep a name that is no case's."""
+    total, manual = len(node_cases()), (Path(__file__).parents[2] / "docs/onnx.md").read_text("utf-8")
+    assert len(accepted()) == total - len(REFUSED)
+    assert f"Of the {total:,} node cases" in manual
+    assert f"Tilewright passes {len(accepted()):,}," in manual
+
+
 def test_every_other_case_imports():
     assert [case.name for case in accepted() if not onnx_backend.is_compatible(case.model)] == []
 

@@ -92,6 +92,7 @@ def test_a_database_with_no_hits_is_one_warning(capfd):
         (["tune", "model.mlir", "--dim", "m=1,2", "--dim", "m=3"], 'gives "m" twice'),
         (["tune", "model.mlir", "--dim", "x=1,2"], 'there is no dimension "x"'),
         (["tune", "model.mlir", "--database", "model.mlir"], "can't use it as a tuning database"),
+        (["tune", "model.mlir", "--ray", "nowhere"], 'a Ray address is "HOST:PORT"'),
         (["run", "model.mlir", "--database", "absent.db"], "there is no such tuning database"),
     ],
 )

@@ -50,6 +50,24 @@ def test_the_budget_ends_a_search_that_has_no_end(database):
     assert not result.tasks[0].finished
 
 
+def test_no_build_starts_while_a_measurement_is_under_way(database, monkeypatch):
+    under_way, at_builds, build, run = set(), [], Pretend.build, Pretend.run
+
+    class Awaited:
+        def __init__(self, future):
+            self._future = future
+            under_way.add(self)
+
+        def result(self):
+            under_way.discard(self)
+            return self._future.result()
+
+    monkeypatch.setattr(Pretend, "run", lambda *given: list(map(Awaited, run(*given))))
+    monkeypatch.setattr(Pretend, "build", lambda *given: at_builds.append(len(under_way)) or build(*given))
+    tune_pretending(database, by_factor({4: 1.5}), strategy=tuning.ReplayTrace(2))
+    assert at_builds == [0] * 4
+
+
 def test_a_strategy_is_called_in_order(database):
     calls = []
 

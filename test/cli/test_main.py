@@ -234,3 +234,17 @@ def test_a_saved_bfloat16_output_can_be_an_input(tilewright):
     np.save("x.npy", np.array([1.5, -2], graph.Tensor((), "bfloat16").dtype))
     assert "[-1.5, 2]" in tilewright("run", "half.mlir", "--input", "input0=x.npy", "-o", "y.npy").out
     assert "[1.5, -2]" in tilewright("run", "half.mlir", "--input", "input0=y.npy").out
+
+
+@pytest.mark.parametrize(
+    ("dtype", "file"), [("float8_e5m2", "y.npy"), ("float8_e5m2", "y.npz"), ("int4", "y.npy")]
+)
+def test_a_saved_narrow_output_can_be_an_input(tilewright, dtype, file):
+    kind = graph.Tensor((6,), dtype)
+    Path("reverse.mlir").write_text(str(module_of(lambda _, x: x[::-1], x=kind)))
+    x = np.array([1, -2, 3, -4, 5, 0]).astype(dtype)
+    np.save("x.npy", x.view("V1"))
+    for source, result in ("x.npy", file), (file, "z.npy"):
+        outcome = tilewright("run", "reverse.mlir", "--input", f"x={source}", "-o", result)
+        assert (outcome.status, outcome.err) == (0, "")
+    assert np.load("z.npy").view(dtype).tolist() == x.tolist()

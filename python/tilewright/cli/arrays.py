@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -13,6 +13,7 @@ from tilewright.printable import printable
 from tilewright.runtime.array_files import read_array, read_arrays
 from tilewright.runtime.memory import Array
 from tilewright.symbolic import format_shape
+from tilewright.tensor_type import NARROW, itemsize
 
 _MOST_LISTED = 4
 
@@ -37,17 +38,26 @@ def expect_room(path: Path, names: Sequence[str]) -> None:
         raise Error(f"{path}: the model has {len(names)} outputs, so name a .npz file")
 
 
+def saved_dtype(dtype: str) -> np.dtype[Any]:
+    """What a file holds it as. Left alone, numpy would save float8_e5m2 under a name that it can't read."""
+    return np.dtype(f"V{itemsize(dtype)}" if dtype in ("bfloat16", *NARROW) else dtype)
+
+
 def save(file: BinaryIO, path: Path, outputs: Sequence[tuple[str, Array]]) -> None:
     """Write to `file` in the format that `path` names."""
     if path.suffix != ".npz":
-        npy.write_array(file, outputs[0][1])
+        _write(file, outputs[0][1])
         return
     # numpy.savez takes names as keywords, and so can't save an output named "file".
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in outputs:
             # A zip file would cut a name short at a null character.
             with archive.open(f"{printable(name)}.npy", "w", force_zip64=True) as member:
-                npy.write_array(member, array)
+                _write(member, array)
+
+
+def _write(file: IO[bytes], array: Array) -> None:
+    npy.write_array(file, array.view(saved_dtype(array.dtype.name)))
 
 
 def describe_type(array: Array) -> str:

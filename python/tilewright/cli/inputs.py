@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tilewright import symbolic as sym
+from tilewright.cli.arrays import saved_dtype
 from tilewright.default_sizes import default_sizes
 from tilewright.dimension_names import expect_dimension
 from tilewright.errors import Error
@@ -34,8 +35,8 @@ def make_inputs(
 
 
 def _as_saved(array: Array, wanted: TensorType) -> Array:
-    """numpy saves a bfloat16 as two bytes of no type."""
-    return array.view(wanted.dtype) if (array.dtype, wanted.dtype) == (np.dtype("V2"), "bfloat16") else array
+    """A type that numpy's files have no name for is saved as bytes of no type."""
+    return array.view(wanted.dtype) if array.dtype == saved_dtype(wanted.dtype) else array
 
 
 def _decided_sizes(

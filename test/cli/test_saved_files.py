@@ -1,6 +1,7 @@
 """Files as people save them give the same result as clean ones, and a model's names are only ever text."""
 
 import functools
+import json
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from onnx import helper
 import tilewright as tw
 from frontends.onnx_models import floats, make_model, weights
 from support.training import WEIGHTS, snapshot, trainer
+from tilewright.backend import roofline
 from tilewright.cli import commands, opt
 from tilewright.cli.main import main
 from tilewright.database.sqlite import Database
@@ -142,6 +144,16 @@ def test_a_checkpoint_of_weights_in_any_order(tmp_path):
 
 
 ODD = '../../a"b\\ */ {0} %s %n ${x} {-# // größe 模型\u202e\x1b[2J\n\0'
+
+
+def test_a_profile_prints_names_as_text(tilewright, monkeypatch):
+    monkeypatch.setattr(roofline, "_STREAMED_BYTES", 1 << 22)
+    onnx.save(model(node=ODD), "odd.onnx")
+    outcome = tilewright("profile", "odd.onnx", "-o", "trace.json")
+    assert printable(ODD) in outcome.out
+    assert outcome.out.replace("\n", "").isprintable()
+    events = json.loads(Path("trace.json").read_bytes())["traceEvents"]
+    assert any(ODD in event["args"]["nodes"] for event in events)
 
 
 @pytest.mark.parametrize("name", [ODD, "_s0"], ids=["odd", "the compiler's"])

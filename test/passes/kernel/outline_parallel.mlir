@@ -1,10 +1,13 @@
 // RUN: tilewright-opt --kernel-abi --outline-parallel %s | FileCheck %s
 
-// Two parallel loops, one directly inside the other, are one job.
+// Two parallel loops, one directly inside the other, are one job. With little work it asks for one thread.
 // CHECK-LABEL: func.func @kernel(
 // CHECK-NOT: scf.for
 // CHECK: constant @kernel.task0
-// CHECK: call @tw_parallel_for
+// CHECK: %[[ENOUGH:.*]] = arith.cmpi uge, %{{.*}}, %c200000
+// CHECK: %[[ASKED:.*]] = llvm.load
+// CHECK: %[[THREADS:.*]] = arith.select %[[ENOUGH]], %[[ASKED]], %c1_i64
+// CHECK: call @tw_parallel_for(%[[THREADS]],
 // CHECK-NEXT: return
 // CHECK-LABEL: func.func private @kernel.task0
 // CHECK: scf.for

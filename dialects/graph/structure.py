@@ -136,11 +136,6 @@ def fresh_symbol() -> sym.Expr:
     return sym.symbol(f"_s{count}")
 
 
-def is_unnamed(size: sym.Dim) -> bool:
-    """Whether it has a symbol that only the compiler has named."""
-    return any(name.startswith("_") for name in sym.symbol_names(size))
-
-
 def read_size(count: ir.Value) -> sym.Expr:
     """An int64 scalar as a symbolic size."""
     build("tensor_to_shape", ShapeType((size := fresh_symbol(),)), count)

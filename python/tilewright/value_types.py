@@ -6,7 +6,7 @@ function type or a data type's fields only get their meaning where a value is pa
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
@@ -94,6 +94,27 @@ def plain_symbol(dim: Dim) -> str | None:
     """The name of a dimension that is one symbol, which is how a value gives that symbol its size."""
     atom = sym.sole_atom(dim)
     return atom.name if atom is not None and atom.kind == "symbol" else None
+
+
+def is_unnamed(size: sym.Dim) -> bool:
+    """Whether it has a symbol that only the compiler has named."""
+    return any(name.startswith("_") for name in sym.symbol_names(size))
+
+
+def without_unnamed(value: ValueType) -> ValueType:
+    """For a message: "?" stands for each size whose name would mean nothing to the user."""
+    return map_sizes(value, lambda size: sym.symbol("?") if is_unnamed(size) else size)
+
+
+def spelled_sizes(name: str, value: ValueType) -> Iterator[tuple[str, str]]:
+    """The symbols in a parameter's type, each with the Python that gives it."""
+    if isinstance(value, TupleType):
+        for position, each in enumerate(value.fields):
+            yield from spelled_sizes(f"{name}[{position}]", each)
+    else:
+        for axis, size in enumerate(sizes_of(value)):
+            if symbol := plain_symbol(size):
+                yield symbol, f"{name}.shape[{axis}]"
 
 
 def given_symbols(values: Iterable[ValueType]) -> set[str]:

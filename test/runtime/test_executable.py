@@ -13,6 +13,8 @@ import pytest
 import tilewright as tw
 from support import oracles
 from support.graphs import assert_matches, random
+from support.programs import module_of
+from tilewright import graph
 
 MODEL = """
 !table = tensor<?x3xf32, ["rows"]>
@@ -86,6 +88,27 @@ def test_bad_input_says_what_was_expected_and_spoils_nothing(exe, positional, na
     with pytest.raises(tw.Error, match=re.escape(message)):
         exe(*positional, **named)
     assert_matches(exe(TABLE, IDS, X), oracle(TABLE, IDS, X))
+
+
+def test_a_size_with_no_name_is_known_by_its_input_and_axis():
+    def code(_, x, pair):
+        return graph.reshape(x, (-1, 2)), pair[0]
+
+    pair = graph.Tuple(graph.Tensor((None, 2)), graph.Shape((None,)))
+    model = tw.compile(module_of(code, x=graph.Tensor((3, None)), pair=pair))
+    x, fits = random(3, 2), (random(1, 2), (1,))
+    for arguments, message in [
+        ((random(3, 5), fits), "needs 3*x.shape[1] == 2*((3*x.shape[1]) // 2), but x.shape[1] = 5"),
+        ((random(4, 2), fits), 'input "x" must have the shape (3, ?), which here is (3, 2), not (4, 2)'),
+        ((random(3), fits), 'input "x" must have 2 dimensions, (3, ?), not'),
+        ((None, fits), 'input "x" must be an array of float32(3, ?)'),
+        ((x,), "the inputs are x: float32(3, ?), pair: tuple(float32(?, 2), shape(?))"),
+        ((x, fits[:1]), "must hold 2 values for tuple(float32(?, 2), shape(?)), not 1"),
+        ((x, (random(1, 3), (1,))), "must hold float32(?, 2) there"),
+        ((x, (random(1, 2), (-1,))), "sizes for shape(?), not (-1,)"),
+    ]:
+        with pytest.raises(tw.Error, match=re.escape(message)):
+            model(*arguments)
 
 
 def test_sizes_may_grow_and_shrink_between_calls(exe):

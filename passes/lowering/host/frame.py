@@ -9,14 +9,13 @@ from mlir.dialects import arith, cf, llvm
 from tilewright import symbolic as sym
 from tilewright.dialects import pointers
 from tilewright.dialects.diagnostics import describe
-from tilewright.dialects.graph.structure import is_unnamed
 from tilewright.dialects.indices import IndexEmitter
 from tilewright.dialects.walk import constant, create, operations
 from tilewright.errors import Error
 from tilewright.limits import MAX_BYTES
 from tilewright.runtime import abi
 from tilewright.symbolic import Dim
-from tilewright.value_types import ValueType, map_sizes, plain_symbol, sizes_of
+from tilewright.value_types import ValueType, is_unnamed, plain_symbol, sizes_of, without_unnamed
 
 Predicate = arith.CmpIPredicate
 _SAFE_MAGNITUDE = 2**62
@@ -157,8 +156,7 @@ def _may_wrap(size: sym.Expr) -> bool:
 
 
 def shown(kind: ValueType) -> str:
-    """For a failure's text, with "?" for each size whose name would mean nothing to the user."""
-    return escaped(map_sizes(kind, lambda size: sym.symbol("?") if is_unnamed(size) else size))
+    return escaped(without_unnamed(kind))
 
 
 def escaped(text: object) -> str:

@@ -26,7 +26,7 @@ from tilewright.passes.lowering.host.writes import emit_write
 from tilewright.passes.lowering.write_in_place import is_input
 from tilewright.runtime import abi
 from tilewright.runtime.call import BAD_INDEX
-from tilewright.value_types import DataType, sizes_of
+from tilewright.value_types import DataType, is_unnamed, sizes_of
 
 # On a launch that is to be timed: the numbers for a call of MARK before it and another after it. MARK also
 # gets the entry that follows the last one in the table of constants.
@@ -347,7 +347,7 @@ class FunctionWriter:
 def _unmet(left: sym.Dim, relation: str, right: sym.Dim) -> str:
     if (relation, right) == ("<=", MAX_BYTES):
         return "a tensor would take {0} bytes, and be larger than the limit of 2**48"
-    if not any(map(structure.is_unnamed, (left, right))):
+    if not any(map(is_unnamed, (left, right))):
         return f"needs {left} {relation} {right}, but those are {{0}} and {{1}}"
     if (left, relation) == (0, "<="):
         return "a size or a position that was worked out at run time is negative: {1}"

@@ -37,8 +37,8 @@ from tilewright.value_types import (
     TupleType,
     ValueType,
     given_symbols,
-    plain_symbol,
     sizes_of,
+    spelled_sizes,
 )
 
 
@@ -110,7 +110,7 @@ class Builder:
                 raise Error(f'there is already a function "{name}"')
             for param in params:
                 param.type = with_open_sizes_named(self._define_types(param.type))
-                self._spellings.update(_spelled_sizes(param.name, param.type))
+                self._spellings.update(spelled_sizes(param.name, param.type))
             types = tuple(param.type for param in params)
             is_new = name not in self._functions
             declared = self.declare(name, types, result or TupleType(())) if is_new else self._functions[name]
@@ -358,17 +358,6 @@ class Builder:
         for part in parts:
             self._define_types(part)
         return value
-
-
-def _spelled_sizes(name: str, value: ValueType) -> Iterator[tuple[str, str]]:
-    """The symbols in a parameter's type, each with the Python that gives it."""
-    if isinstance(value, TupleType):
-        for position, each in enumerate(value.fields):
-            yield from _spelled_sizes(f"{name}[{position}]", each)
-    else:
-        for axis, size in enumerate(sizes_of(value)):
-            if symbol := plain_symbol(size):
-                yield symbol, f"{name}.shape[{axis}]"
 
 
 def _result_type(signature: FunctionType, packed: ir.Value) -> ValueType:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph.arrivals import ANY
-from tilewright.dialects.graph.structure import is_unnamed
 from tilewright.dialects.loop.tensors import as_size
 from tilewright.errors import Error
 from tilewright.symbolic import Dim
@@ -15,6 +14,7 @@ from tilewright.value_types import (
     ShapeType,
     TupleType,
     ValueType,
+    is_unnamed,
     map_sizes,
 )
 

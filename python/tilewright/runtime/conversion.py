@@ -8,6 +8,7 @@ from tilewright.errors import Error
 from tilewright.runtime.dlpack import from_dlpack
 from tilewright.runtime.memory import Array
 from tilewright.tensor_type import FLOATS, INTEGERS, TensorType
+from tilewright.value_types import without_unnamed
 
 
 def as_array(what: str, value: Any, tensor: TensorType) -> Array:
@@ -20,7 +21,7 @@ def as_array(what: str, value: Any, tensor: TensorType) -> Array:
         else:
             array = _from_python(value, tensor.dtype)
     except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
-        raise Error(f"{what} must be an array of {tensor} on the CPU: {error}") from None
+        raise Error(f"{what} must be an array of {without_unnamed(tensor)} on the CPU: {error}") from None
     if array.dtype != tensor.dtype and array.dtype != np.dtype(tensor.dtype).newbyteorder():
         remedy = f'convert it with .astype("{tensor.dtype}")'
         raise Error(f"{what} must be {tensor.dtype}, not {array.dtype}; {remedy}")

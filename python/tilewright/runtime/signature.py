@@ -1,5 +1,6 @@
 """What a compiled model takes and gives, and the checks on a call's arguments."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,15 @@ from tilewright.errors import Error
 from tilewright.limits import MAX_BYTES
 from tilewright.symbolic import Dim, format_shape
 from tilewright.tensor_type import TensorType
-from tilewright.value_types import ValueType, is_direct, plain_symbol
+from tilewright.value_types import (
+    ValueType,
+    is_direct,
+    is_unnamed,
+    plain_symbol,
+    sizes_of,
+    spelled_sizes,
+    without_unnamed,
+)
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 
@@ -76,7 +85,18 @@ class Signature:
         }
 
     def _describe_inputs(self) -> str:
-        return "the inputs are " + (", ".join(f"{name}: {tensor}" for name, tensor in self.inputs) or "none")
+        listed = ", ".join(f"{name}: {without_unnamed(kind)}" for name, kind in self.inputs)
+        return f"the inputs are {listed or 'none'}"
+
+    def _spelled(self, size: Dim | str) -> str:
+        """A symbol that the user didn't name is written as its input and axis, as in x.shape[0]."""
+        spellings = {
+            symbol: spelling
+            for name, tensor in reversed(self.direct_inputs.values())
+            for symbol, spelling in spelled_sizes(name, tensor)
+            if is_unnamed(sym.symbol(symbol))
+        }
+        return re.sub(r"\w+", lambda word: spellings.get(word[0], word[0]), str(size))
 
     def bind(self, shapes: Shapes) -> Binding:
         """`shapes` are those of the direct inputs."""
@@ -85,10 +105,10 @@ class Signature:
         for (name, tensor), shape in zip(self.direct_inputs.values(), shapes, strict=True):
             if shape != (expected := _evaluate(tensor, sizes)):
                 here = "" if expected == tensor.shape else f", which here is {format_shape(expected)}"
-                wanted = format_shape(tensor.shape) + here
+                wanted = _shown_shape(tensor) + here
                 raise Error(f'input "{name}" must have the shape {wanted}, not {format_shape(shape)}')
         for check in self.size_checks:
-            _check_sizes(check, sizes)
+            self._check_sizes(check, sizes)
         needs = [sym.evaluate(n, sizes) for n in (self.arena_bytes, *(t.nbytes for t in results))]
         if max(needs) > MAX_BYTES:
             raise Error(f"inputs of these sizes need {sum(needs):,} bytes, past the limit of 2**48")
@@ -101,7 +121,7 @@ class Signature:
         for (name, tensor), shape in zip(self.direct_inputs.values(), shapes, strict=True):
             if len(shape) != tensor.rank:
                 raise Error(
-                    f'input "{name}" must have {tensor.rank} dimensions, {format_shape(tensor.shape)}, '
+                    f'input "{name}" must have {tensor.rank} dimensions, {_shown_shape(tensor)}, '
                     f"not the shape {format_shape(shape)}"
                 )
             for axis, (dim, size) in enumerate(zip(tensor.shape, shape, strict=True)):
@@ -111,9 +131,25 @@ class Signature:
                 if size > MAX_BYTES:  # An empty array can have any size.
                     raise Error(f"{origin} can't be a size: the limit is 2**48")
                 if sizes.setdefault(symbol, size) != size:
-                    raise Error(f"{symbol} must have one size, but is {origins[symbol]} and {origin}")
+                    raise Error(
+                        f"{self._spelled(symbol)} must have one size, but is {origins[symbol]} and {origin}"
+                    )
                 origins.setdefault(symbol, origin)
         return sizes
+
+    def _check_sizes(self, check: SizeCheck, sizes: Mapping[str, int]) -> None:
+        left, right = sym.evaluate(check.left, sizes), sym.evaluate(check.right, sizes)
+        if left > right == MAX_BYTES:
+            problem = f"inputs of these sizes need {left:,} bytes, past the limit of 2**48"
+            raise Error(f"{check.place}: {problem}" if check.place else problem)
+        if left > right or (check.relation == "==" and left != right):
+            given = ", ".join(
+                f"{self._spelled(name)} = {sizes[name]}"
+                for name in sorted(sym.symbol_names(check.left, check.right))
+            )
+            needs = f"needs {self._spelled(check.left)} {check.relation} {self._spelled(check.right)}"
+            needs += f", but {given}" if given else ""
+            raise Error(f"{check.place}: {needs}" if check.place else f"the model {needs}")
 
 
 def index_problem(index: int, extent: int) -> str:
@@ -121,21 +157,12 @@ def index_problem(index: int, extent: int) -> str:
     return f"index {index} is out of range: an axis of size {extent} takes {allowed}"
 
 
+def _shown_shape(tensor: TensorType) -> str:
+    return format_shape(sizes_of(without_unnamed(tensor)))
+
+
 def _evaluate(tensor: TensorType, sizes: Mapping[str, int]) -> tuple[int, ...]:
     return tuple(sym.evaluate(size, sizes) for size in tensor.shape)
-
-
-def _check_sizes(check: SizeCheck, sizes: Mapping[str, int]) -> None:
-    left, right = sym.evaluate(check.left, sizes), sym.evaluate(check.right, sizes)
-    if left > right == MAX_BYTES:
-        problem = f"inputs of these sizes need {left:,} bytes, past the limit of 2**48"
-        raise Error(f"{check.place}: {problem}" if check.place else problem)
-    if left > right or (check.relation == "==" and left != right):
-        given = ", ".join(
-            f"{name} = {sizes[name]}" for name in sorted(sym.symbol_names(check.left, check.right))
-        )
-        needs = f"needs {check.left} {check.relation} {check.right}" + (f", but {given}" if given else "")
-        raise Error(f"{check.place}: {needs}" if check.place else f"the model {needs}")
 
 
 def _naming_problem(names: list[str], positional: int, named: Mapping[str, object]) -> str:

@@ -17,7 +17,7 @@ from tilewright.runtime.memory import Array, address_of, allocate, view, words_a
 from tilewright.runtime.written import Span, span_of
 from tilewright.symbolic import Shape
 from tilewright.tensor_type import TensorType
-from tilewright.value_types import DataType, FunctionType, ShapeType, TupleType, ValueType
+from tilewright.value_types import DataType, FunctionType, ShapeType, TupleType, ValueType, without_unnamed
 
 # Objects that Python makes start with so many references that compiled code never frees them.
 IMMORTAL = 1 << 62
@@ -109,9 +109,8 @@ class Writer:
             else:
                 tag, fields, types = self._taken_apart(what, value, wanted)
                 if not isinstance(fields, tuple | list) or len(fields) != len(types):
-                    raise Error(
-                        f"{what} must hold {len(types)} values for {wanted}, not {_described(fields)}"
-                    )
+                    form = f"{len(types)} values for {without_unnamed(wanted)}"
+                    raise Error(f"{what} must hold {form}, not {_described(fields)}")
                 words += (IMMORTAL, 0, 0, len(fields), tag)
                 for field, field_type in zip(fields, types, strict=True):
                     pending.append((len(words), field, field_type, depth + 1))
@@ -124,7 +123,9 @@ class Writer:
     def _place(self, what: str, value: Any, wanted: TensorType, copy: bool) -> Placed:
         tensor = self._tensors.take(what, value, wanted, copy)
         if tensor.shape != wanted.shape and not _fits(tensor.shape, wanted.shape):
-            raise Error(f"{what} must hold {wanted} there, not an array of shape {tensor.shape}")
+            raise Error(
+                f"{what} must hold {without_unnamed(wanted)} there, not an array of shape {tensor.shape}"
+            )
         self._kept.append(tensor.owner)
         self.spans.append(tensor.source)
         return tensor
@@ -173,7 +174,8 @@ def read_shape(what: str, value: Any, wanted: ShapeType) -> tuple[int, ...]:
     except TypeError:
         sizes = (-1,)
     if not _fits(sizes, wanted.shape) or not all(0 <= size <= MAX_BYTES for size in sizes):
-        raise Error(f"{what} must hold a tuple of {len(wanted.shape)} sizes for {wanted}, not {value!r}")
+        form = f"a tuple of {len(wanted.shape)} sizes for {without_unnamed(wanted)}"
+        raise Error(f"{what} must hold {form}, not {value!r}")
     return sizes
 
 

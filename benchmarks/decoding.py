@@ -5,7 +5,9 @@
 
 `speed` sets the bytes that a token reads against the measured memory bandwidth. Each round measures that and
 then decodes with each format, and a figure is the median of the rounds. The bandwidth is the best of
-several reads: `share` compares a round's median token with it, and `at best` its fastest.
+21 reads, and the share compares a round's median token with it. On a busy machine a plain read seldom reaches
+that itself, so the token is also set against the median read of the best kind. The exit status is 1 if a
+figure misses one of the bars below.
 `quality` gives each format's perplexity on a text, beside that of transformers in float32.
 """
 
@@ -16,15 +18,20 @@ import time
 from pathlib import Path
 
 import numpy as np
+import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tilewright as tw
-from tilewright.backend.roofline import memory_bandwidth
+from tables import print_heading, print_row, status_of
+from tilewright.backend.roofline import read_speeds
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 import generate
 import llama
 
+LEAST_SHARE, LEAST_INT4_SPEED_UP = 0.85, 2.5
+
+FORMATS, TOKENS, ROUNDS = ("float16", "int8", "int4"), 48, 7
 BITS = {"float32": 32, "float16": 16, "bfloat16": 16, "int8": 8.5, "int4": 5}
 TEXT = Path(__file__).with_name("decoding_text.txt")
 WINDOW = 512
@@ -44,38 +51,61 @@ def token_seconds(model, config, prompt, count):
     return first, statistics.median(rest), min(rest)
 
 
-def speed(folder, arguments):
+def report_speed(folder, formats=FORMATS, thread_counts=(1, 2), tokens=TOKENS, rounds=ROUNDS):
+    """Print the table, and return what misses a bar."""
     config, weights = llama.load(folder)
     prompt = generate.encode(AutoTokenizer.from_pretrained(folder), generate.PROMPT)
     # One row of the embedding is read, and all of the last layer's matrix, which may be the same one.
     unread = "model.embed_tokens.weight" if "lm_head.weight" in weights else None
     numbers = sum(w.size for name, w in weights.items() if w.ndim == 2 and name != unread)
-    cached = 4 * config.layers * np.prod(config.cache_shape(len(prompt) + arguments.tokens // 2))
-    module, forms = llama.build(config, weights), list(dict.fromkeys(["float32", *arguments.formats]))
-    print(f"{arguments.tokens} tokens after a prompt of {len(prompt)}")
-    print(
-        "threads  weights    MB a token  tokens/s  GB/s  measured  share  at best  speed-up  prompt tokens/s"
-    )
-    for threads in arguments.threads:
-        models, rounds = {form: compiled(module, form, threads) for form in forms}, []
-        for _ in range(arguments.rounds):
-            bandwidth = memory_bandwidth("cpu", threads)
-            rounds.append(
-                {form: token_seconds(models[form], config, prompt, arguments.tokens) for form in forms}
-            )
-            rounds[-1]["bandwidth"] = bandwidth
-        bandwidths, plain = (np.array([each[key] for each in rounds]) for key in ("bandwidth", "float32"))
+    cached = 4 * config.layers * np.prod(config.cache_shape(len(prompt) + tokens // 2))
+    module, forms = llama.build(config, weights), list(dict.fromkeys(["float32", *formats]))
+    expected, misses = reference_tokens(folder, prompt, tokens), []
+    shares = "share of bandwidth", "for the fastest token", "share of a median read"
+    print_heading("threads", "weights", "tokens a second", "speed-up", *shares, "prompt tokens a second")
+    for threads in thread_counts:
+        models, reads = {form: compiled(module, form, threads) for form in forms}, []
+        if list(llama.greedy(models["float32"], config, prompt, len(expected))) != expected:
+            misses.append(f"decoding, threads={threads}: the tokens are not those of transformers")
+        times = {form: [] for form in forms}
+        for _ in range(rounds):
+            reads.append(read_speeds("cpu", threads))
+            for form in forms:
+                times[form].append(token_seconds(models[form], config, prompt, tokens))
+        best, usual = np.max(reads, axis=(1, 2)), np.median(reads, axis=2).max(axis=1)
         for form in forms:
-            first, later, least = np.array([each[form] for each in rounds]).T
+            first, later, least = np.array(times[form]).T
             size = numbers * BITS[form] / 8 + cached
-            print(
-                f"{threads:7}  {form:9} {size / 1e6:11.0f} {np.median(1 / later):9.1f}"
-                f" {np.median(size / later) / 1e9:5.1f} {np.median(bandwidths) / 1e9:9.1f}"
-                f" {np.median(size / later / bandwidths):6.0%} {np.median(size / least / bandwidths):8.0%}"
-                f" {np.median(plain[:, 1] / later):8.2f}x"
-                f" {np.median(len(prompt) / first):16.0f}",
-                flush=True,
+            share, speed_up = (
+                np.median(size / later / best),
+                np.median(np.array(times["float32"])[:, 1] / later),
             )
+            print_row(
+                threads,
+                form,
+                f"{np.median(1 / later):.0f}",
+                f"{speed_up:.1f}x",
+                f"{share:.0%} of {np.median(best) / 1e9:.0f} GB/s",
+                f"{np.median(size / least / best):.0%}",
+                f"{np.median(size / later / usual):.0%}",
+                f"{np.median(len(prompt) / first):,.0f}",
+            )
+            if form == "float32" and share < LEAST_SHARE:
+                misses.append(
+                    f"decoding, threads={threads}: {share:.1%} of bandwidth, under {LEAST_SHARE:.0%}"
+                )
+            if form == "int4" and speed_up < LEAST_INT4_SPEED_UP:
+                misses.append(
+                    f"int4, threads={threads}: {speed_up:.2f}x as fast, under {LEAST_INT4_SPEED_UP}x"
+                )
+    print(f"\n{tokens} tokens after a prompt of {len(prompt)}; transformers checks {len(expected)}.\n")
+    return misses
+
+
+def reference_tokens(folder, prompt, count):
+    reference = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    made = reference.generate(torch.tensor([prompt]), max_new_tokens=count, do_sample=False)
+    return made[0, len(prompt) :].tolist()
 
 
 def log_probabilities(logits):
@@ -84,8 +114,6 @@ def log_probabilities(logits):
 
 
 def quality(folder, arguments):
-    import torch
-
     config, weights = llama.load(folder)
     tokens = AutoTokenizer.from_pretrained(folder).encode(arguments.text.read_text("utf-8"))
     windows = [np.array(tokens[start : start + WINDOW + 1]) for start in range(0, len(tokens) - 1, WINDOW)]
@@ -118,14 +146,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("measure", choices=["speed", "quality"])
     parser.add_argument("--model", default=generate.MODEL)
-    parser.add_argument("--formats", nargs="*", choices=BITS, default=["float16", "int8", "int4"])
+    parser.add_argument("--formats", nargs="*", choices=BITS, default=FORMATS)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--tokens", type=int, default=64)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--tokens", type=int, default=TOKENS)
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
     parser.add_argument("--text", type=Path, default=TEXT)
     arguments = parser.parse_args()
-    {"speed": speed, "quality": quality}[arguments.measure](generate.fetch(arguments.model), arguments)
+    folder = generate.fetch(arguments.model)
+    if arguments.measure == "quality":
+        return quality(folder, arguments)
+    return status_of(
+        report_speed(folder, arguments.formats, arguments.threads, arguments.tokens, arguments.rounds)
+    )
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -17,9 +17,12 @@ import numpy as np
 import tilewright as tw
 import zoo
 from side_by_side import compare
+from tables import print_heading, print_row, status_of
 from tilewright import graph
 from tilewright.cli.terminal import exit_status
 from tilewright.durations import format_seconds
+
+MOST_CALL_SECONDS, MOST_LOAD_SECONDS = 10e-6, 0.3
 
 PROCESSES = 7
 ROUNDS = 6
@@ -38,8 +41,20 @@ print(imported - start, first - imported, time.perf_counter() - first)
 """
 
 
-def report(label, seconds, note=""):
-    print(f"{label:<44}{format_seconds(seconds):>9}  {note}".rstrip(), flush=True)
+def report(model, threads):
+    """Print the table, and return what misses a bar."""
+    print_heading("what", "time")
+    misses = []
+    with tempfile.TemporaryDirectory() as folder:
+        for label, seconds, most in (
+            *measure_calls(),
+            *measure_loading(model, threads, Path(folder, "model.tw")),
+        ):
+            print_row(label, format_seconds(seconds))
+            if most is not None and seconds > most:
+                misses.append(f"{label}: {format_seconds(seconds)}, over {format_seconds(most)}")
+    print()
+    return misses
 
 
 def measure_calls():
@@ -54,20 +69,24 @@ def measure_calls():
         tensor = torch.from_numpy(array)
         calls["with a PyTorch tensor"] = lambda: exe(tensor)
     for label, call in calls.items():
-        report(f"a call of one op, {label}", statistics.median(timeit.repeat(call, number=CALLS)) / CALLS)
+        seconds = statistics.median(timeit.repeat(call, number=CALLS)) / CALLS
+        yield f"a call of one op, {label}", seconds, None if "PyTorch" in label else MOST_CALL_SECONDS
 
 
 def measure_loading(model, threads, path):
     exe = tw.compile(tw.from_onnx(model.path, dims=model.dims), threads=threads)
     exe.save(path)
-    print(f"{model.name}: {path.stat().st_size / 1e6:.0f} MB, in the page cache")
     runs = [subprocess.check_output([sys.executable, "-c", LOAD, path]).split() for _ in range(PROCESSES)]
-    labels = "import numpy and tilewright", "the first tw.load of a process", "the second"
-    for label, seconds in zip(labels, np.median(np.array(runs, float), axis=0), strict=True):
-        report(label, seconds)
+    first = f"a process's first tw.load of {model.name}: {path.stat().st_size / 1e6:.0f} MB, cached"
+    labels, times = ("importing numpy and Tilewright", first, "the second"), np.array(runs, float)
+    yield from zip(labels, np.median(times, axis=0), (None, MOST_LOAD_SECONDS, None), strict=True)
     loaded, inputs = tw.load(path), next(iter(model.cases.values()))
     timing = compare(lambda: loaded(**inputs), lambda: exe(**inputs), ROUNDS)
-    report("a call of the loaded model", timing.ours, f"{timing.speed:.2f}x the speed of the compiled one")
+    yield (
+        f"a call of the loaded model, at {timing.speed:.2f}x the speed of the compiled one",
+        timing.ours,
+        None,
+    )
 
 
 def main():
@@ -75,10 +94,7 @@ def main():
     parser.add_argument("model", nargs="?", default="resnet50", choices=list(zoo.MODELS))
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
-    measure_calls()
-    with tempfile.TemporaryDirectory() as folder:
-        measure_loading(zoo.fetch(arguments.model, zoo.FOLDER), arguments.threads, Path(folder, "model.tw"))
-    return 0
+    return status_of(report(zoo.fetch(arguments.model, zoo.FOLDER), arguments.threads))
 
 
 if __name__ == "__main__":

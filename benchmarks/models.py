@@ -6,6 +6,7 @@
     python benchmarks/models.py --models minilm --threads 1 --no-torch --no-compile-cost --no-memory
     python benchmarks/models.py --onnx model.onnx --dim batch=1 --dim seq=128
 
+With all the models, it also runs deployment.py and the speed part of decoding.py.
 Markdown tables go to stdout, and the exit status is 1 if a figure misses one of the bars below.
 side_by_side.py, compile_cost.py and run_memory.py say how the figures are taken. Run it on a quiet machine.
 """
@@ -24,11 +25,13 @@ from pathlib import Path
 import numpy as np
 
 import compile_cost
+import deployment
 import peers
 import run_memory
 import side_by_side
 import tilewright as tw
 import zoo
+from tables import print_heading, print_row, status_of
 from tilewright.cli.terminal import Parser, exit_status
 from tilewright.runtime.cpus import available_cpus
 from tilewright.targets import parse_target
@@ -75,9 +78,18 @@ def main():
         misses += report_memory(models, max(arguments.threads))
     if arguments.compile_cost:
         misses += report_compile_cost(models)
-    for miss in misses:
-        print(f"missed: {miss}", file=sys.stderr)
-    return 1 if misses else 0
+    if not (arguments.models or arguments.onnx):
+        misses += deployment.report(zoo.fetch("resnet50", arguments.folder), threads=1)
+        misses += report_decoding(arguments.threads) if arguments.torch else []
+    return status_of(misses)
+
+
+def report_decoding(thread_counts):
+    import decoding  # It needs PyTorch.
+
+    return decoding.report_speed(
+        decoding.generate.fetch(decoding.generate.MODEL), thread_counts=thread_counts
+    )
 
 
 def read_arguments():
@@ -199,7 +211,7 @@ def report_compile_cost(models):
                 misses.append(f"{model.name}: a {kind} compile takes {cost.seconds:.1f} s, over {most} s")
         if peak > limit:
             misses.append(f"{model.name}: compiling takes {megabytes(peak)}, over {megabytes(limit)}")
-    print("\nEach compile is a fresh process, imports included. The memory includes its workers'.")
+    print("\nEach compile is a fresh process, imports included. The memory includes its workers'.\n")
     return misses
 
 
@@ -226,15 +238,6 @@ def milliseconds(seconds):
 
 def megabytes(size):
     return f"{size / 1e6:,.0f} MB"
-
-
-def print_heading(*titles):
-    print_row(*titles)
-    print_row("---", *["---:"] * (len(titles) - 1))
-
-
-def print_row(*cells):
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
-"""Compiles a transformer, and then one with ten times the layers. Linear cost has ratios of at most 10.
+"""Compiles a transformer, and then one with ten times the layers. Linear cost grows as the nodes do.
 
 Each compile is a fresh process with an empty cache. Its layers are narrow, so the graph is what costs, and
 not the weights. Times are CPU times, the workers' included. A model of one layer gives the fixed cost, and
-the last row leaves that out.
+the last row leaves that out. Each figure is the least of a few rounds.
 """
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,6 +15,10 @@ import onnx
 import onnx.parser
 
 from compile_cost import measure
+from tables import print_heading, print_row, status_of
+
+# The smaller model adds little to the fixed cost, so the ratio is only good to about a fifth.
+ROUNDS, MOST_OVER_LINEAR = 3, 1.2
 
 WIDTH, HEADS = 32, 4
 WEIGHTS = {
@@ -67,25 +72,24 @@ def cost_of(layers: int) -> np.ndarray:
     return np.array([len(model.graph.node), cost.cpu_seconds, cost.peak_bytes / 1e6])
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--layers", type=int, default=24, help="of the smaller model (default: 24)")
     few = parser.parse_args().layers
     if few < 2:
         parser.error("--layers must be at least 2")
-    costs = []
-    print("| layers | ONNX nodes | CPU time | memory |\n| --- | ---: | ---: | ---: |")
-    for layers in 1, few, 10 * few:
-        costs.append(cost_of(layers))
-        print("| {} | {:,.0f} | {:.1f} s | {:,.0f} MB |".format(layers, *costs[-1]), flush=True)
+    counts = 1, few, 10 * few
+    costs = np.min([list(map(cost_of, counts)) for _ in range(ROUNDS)], axis=0)
+    print_heading("layers", "ONNX nodes", "CPU time", "memory")
+    for layers, (nodes, seconds, megabytes) in zip(counts, costs, strict=True):
+        print_row(layers, f"{nodes:,.0f}", f"{seconds:.1f} s", f"{megabytes:,.0f} MB")
     fixed, small, large = costs
-    print("| ratio | {:.1f} | {:.1f} | {:.1f} |".format(*large / small))
-    print(
-        "| ratio, less one layer's cost | {:.1f} | {:.1f} | {:.1f} |".format(
-            *(large - fixed) / (small - fixed)
-        )
-    )
+    growth = (large - fixed) / (small - fixed)
+    for label, ratios in ("ratio", large / small), ("ratio, less one layer's cost", growth):
+        print_row(label, *(f"{ratio:.1f}" for ratio in ratios))
+    is_linear = growth[1] <= MOST_OVER_LINEAR * growth[0]
+    return status_of([] if is_linear else ["the time grows faster than the graph"])
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

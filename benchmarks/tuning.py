@@ -23,7 +23,7 @@ import scipy.stats
 
 import tilewright as tw
 import zoo
-from models import print_heading, print_row
+from tables import print_heading, print_row, status_of
 from tilewright import graph, loop, tuning
 from tilewright.backend.roofline import peak_flops
 from tilewright.cli.terminal import Parser, exit_status
@@ -322,9 +322,7 @@ def main():
         for part in arguments.parts or PARTS:
             misses += PARTS[part](arguments.keep or Path(scratch), arguments)
             print(flush=True)
-    for miss in misses:
-        print(f"missed: {miss}", file=sys.stderr)
-    return 1 if misses else 0
+    return status_of(misses)
 
 
 if __name__ == "__main__":

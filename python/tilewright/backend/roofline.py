@@ -38,20 +38,24 @@ def peak_flops(target: str | Target = "cpu", threads: int = 1) -> float:
     machine, pieces = _runnable(target), _PIECES_A_THREAD * threads
     sums, memory = machine.vector_registers - 4, allocate((machine.vector_bytes // 4,), "float32")
     memory[:] = 0.5
-    seconds = _best_seconds(_arithmetic(machine, sums), threads, memory.ctypes.data, pieces)
+    seconds = min(_times(_arithmetic(machine, sums), threads, memory.ctypes.data, pieces))
     return 2 * memory.size * sums * _TURNS * pieces / seconds
 
 
 def memory_bandwidth(target: str | Target = "cpu", threads: int = 1) -> float:
     """Bytes a second that can be read from main memory."""
+    return max(map(max, read_speeds(target, threads)))
+
+
+def read_speeds(target: str | Target, threads: int) -> list[list[float]]:
+    """For each way of reading main memory, the bytes a second of its runs."""
     machine, memory = _runnable(target), allocate((_STREAMED_BYTES,), "uint8")
     memory[:] = 1  # Pages that were never written are all the same page.
-    return _STREAMED_BYTES / min(
-        _best_seconds(
-            _reading(machine, streams), threads, memory.ctypes.data, _STREAMED_BYTES // _PIECE_BYTES
-        )
+    work = threads, memory.ctypes.data, _STREAMED_BYTES // _PIECE_BYTES
+    return [
+        [_STREAMED_BYTES / seconds for seconds in _times(_reading(machine, streams), *work)]
         for streams in _STREAM_COUNTS
-    )
+    ]
 
 
 def _runnable(target: str | Target) -> Target:
@@ -61,14 +65,14 @@ def _runnable(target: str | Target) -> Target:
     return machine
 
 
-def _best_seconds(unit: Unit, threads: int, memory: int, pieces: int) -> float:
+def _times(unit: Unit, threads: int, memory: int, pieces: int) -> list[float]:
     code = jit.link([unit.object_code], "measure")
     measure, times = _ENTRY_TYPE(code.address), []
     for _ in range(_RUNS):
         start = time.perf_counter()
         measure(threads, memory, pieces)
         times.append(time.perf_counter() - start)
-    return min(times)
+    return times
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """The manual's examples run and print what it shows, and its lists and links are up to date."""
 
+import os
 import re
 import runpy
 import shlex
@@ -13,6 +14,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+import tilewright as tw
 from tilewright.cli import main, opt
 from tilewright.dialects.graph.declare import OPS
 from tilewright.passes import custom
@@ -104,6 +106,26 @@ def test_commands_have_the_flags_and_the_scripts_exist(page):
                 assert opt._parser().parse_args(opt._spell_out(words)).pipeline
     for path in re.findall(r"\b(?:benchmarks|examples|tools|test)/[\w/]+\.py\b", read(page)):
         assert (ROOT / path).exists()
+
+
+@pytest.mark.parametrize("page", ["models.md", "deployment.md", "profiling.md", "ir.md", "passes.md"])
+def test_the_commands_that_need_only_a_small_model_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(small_model(), "model.onnx")
+    Path("model.mlir").write_text(str(tw.from_onnx("model.onnx")), encoding="utf-8")
+    Path("examples").symlink_to(ROOT / "examples")
+    np.save("x.npy", np.ones((3, 16), "float32"))
+    # One page runs what it has compiled, and another clears the cache.
+    text = "".join(blocks("sh", DOCS / page)).replace("cpu:x86-64-v3", "cpu")
+    environment = os.environ | {"TILEWRIGHT_CACHE": str(tmp_path / "cache")}
+    commands = [
+        shlex.split(line, comments=True) for line in text.splitlines() if line.startswith("tilewright")
+    ]
+    assert commands
+    for program, *words in commands:
+        path = Path(sys.executable).with_name(program)
+        done = subprocess.run([path, *words], capture_output=True, text=True, env=environment)
+        assert done.returncode == 0, done.stderr
 
 
 @each_page

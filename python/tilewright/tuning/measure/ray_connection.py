@@ -21,7 +21,7 @@ def connect(address: str) -> tuple[Any, Callable[[], None]]:
         import ray
         import ray.util.scheduling_strategies
     except ImportError:
-        raise Error("tuning on a cluster needs ray, from the ray extra: pip install '.[ray]'") from None
+        raise Error("a cluster needs ray, from the ray extra: pip install 'tilewright[ray]'") from None
     if ray.is_initialized():
         return ray, lambda: None
     if address != "auto":

@@ -74,7 +74,9 @@ class XGBModel:
         try:
             import xgboost
         except ImportError:
-            raise Error("the cost model needs xgboost, from the tune extra: pip install '.[tune]'") from None
+            raise Error(
+                "the cost model needs xgboost, from the tune extra: pip install 'tilewright[tune]'"
+            ) from None
         self._xgboost, self._booster, self._fitted = xgboost, None, 0
         self._measured: dict[Key, list[tuple[_Description, float]]] = {}
         self._descriptions = weakref.WeakKeyDictionary[Any, _Description]()

@@ -29,15 +29,24 @@ def hoist_guards(kernel: ir.Operation) -> None:
         _hoist(_with_same_tests(loop), _MAX_HOISTS)
 
 
+def _guards(loop: ir.Operation) -> list[ir.Operation]:
+    return [op for op in nested(loop, "scf.if") if not _is_hint(op)]
+
+
+def _is_hint(op: ir.Operation) -> bool:
+    """A test of whether to prefetch costs little where it is, and must not hold the others there."""
+    return op.name == "scf.if" and any(step.name == "memref.prefetch" for step in operations(body(op)))
+
+
 def _with_same_tests(loop: ir.Operation) -> ir.Operation:
     """The outermost serial loop that does nothing but repeat this one, with its tests unchanged."""
     reader = IndexReader()
-    tests = [margins_of(guard.operands[0], reader) for guard in nested(loop, "scf.if")]
+    tests = [margins_of(guard.operands[0], reader) for guard in _guards(loop)]
     if not tests or None in tests:
         return loop
     counters = sym.leaves(*(margin for margins in tests for margin in margins or ()))
     while (outer := loop.parent).name == "scf.for" and not loop_kind(outer):
-        is_alone = all(op == loop or not len(op.regions) for op in operations(body(outer)))
+        is_alone = all(op == loop or not len(op.regions) or _is_hint(op) for op in operations(body(outer)))
         if not is_alone or counters & sym.leaves(reader(body(outer).arguments[0])):
             break
         loop = outer
@@ -45,7 +54,7 @@ def _with_same_tests(loop: ir.Operation) -> ir.Operation:
 
 
 def _hoist(loop: ir.Operation, hoists_left: int) -> None:
-    guards = nested(loop, "scf.if")
+    guards = _guards(loop)
     found = ((k, steps) for k, op in enumerate(guards) if (steps := _steps(op.operands[0], loop)) is not None)
     if not hoists_left or (first := next(found, None)) is None:
         _split_off_interior(loop)
@@ -61,7 +70,7 @@ def _hoist(loop: ir.Operation, hoists_left: int) -> None:
             with ir.InsertionPoint(block):
                 copy = clone(loop, {})
                 scf.yield_([])
-            take_side(nested(copy, "scf.if")[position], side)
+            take_side(_guards(copy)[position], side)
             _hoist(copy, hoists_left - 1)
     loop.erase()
 
@@ -70,7 +79,7 @@ def _split_off_interior(loop: ir.Operation) -> None:
     """One test of the least margins, for a copy with no tests at all."""
     reader, inner = IndexReader(), nested(loop, "scf.for")
     least: list[Dim] = []
-    for guard in nested(loop, "scf.if"):
+    for guard in _guards(loop):
         if (margins := margins_of(guard.operands[0], reader)) is None:
             return
         for margin in margins:
@@ -83,7 +92,7 @@ def _split_off_interior(loop: ir.Operation) -> None:
         test = arith.cmpi(arith.CmpIPredicate.sge, reader.emit(sym.minimum(*least)), index_constant(0))
         branch = scf.IfOp(test, has_else=True)
         with ir.InsertionPoint(branch.then_block):
-            for guard in reversed(nested(clone(loop, {}), "scf.if")):
+            for guard in reversed(_guards(clone(loop, {}))):
                 take_side(guard, 0)
             scf.yield_([])
         loop.move_before(scf.YieldOp([], ip=ir.InsertionPoint(branch.else_block)))

@@ -210,6 +210,17 @@ def test_padding_that_is_not_copied(shape, w, attributes, symbolic, kernels):
         assert_matches(exe(image), exact_conv(image, w, **attributes))
 
 
+@pytest.mark.parametrize("symbolic", [(), (800,)])
+def test_prefetching_leaves_no_test_for_padding_among_the_sums(symbolic):
+    x, w, attributes = random(1, 128, 800), filters(128, 128, 7), geometry(rank=1, pad=(3, 3))
+    module = conv_module(x, w, symbolic, **attributes)
+    assert_matches(tw.compile(module, threads=2)(x), exact_conv(x, w, **attributes))
+    kernels = tw.compile(module, target="cpu:skylake-avx512").source("llvm")
+    (text,) = [text for text in kernels if "llvm.prefetch" in text]
+    # A tile's six rows in one block, since LLVM fuses no product with a sum in another.
+    assert any(b.count(" = fmul ") >= 6 and b.count(" = fadd ") >= 6 for b in text.split("\n\n"))
+
+
 def test_short_rows_keep_their_padded_copy():
     module = conv_module(random(1, 16, 14, 14), filters(16, 16, 3, 3), **geometry(stride=2))
     assert '"graph.pad"' in str(tw.passes.run(module, "optimize"))

@@ -1,6 +1,7 @@
 """Ops that order and pick out elements by their values. They are explicit loops."""
 
 from collections.abc import Callable
+from functools import partial
 
 from tilewright.dialects.attributes import Int
 from tilewright.dialects.graph.adjoints import Gradients, Term, emit, gradient_of, zeros
@@ -11,8 +12,11 @@ from tilewright.dialects.loop.explicit import Destination, Explicit, for_each, s
 from tilewright.dialects.loop.scalar import Scalar, apply, as_index, select
 from tilewright.dialects.loop.tensors import Index, Tensor, compute
 from tilewright.limits import MAX_BYTES
-from tilewright.symbolic import Dim, Shape
+from tilewright.symbolic import Dim
 from tilewright.tensor_type import TensorType
+
+# The index of a place in one row.
+_At = Callable[[Index], list[Index]]
 
 
 def _precedes(a: Scalar, b: Scalar) -> Scalar:
@@ -20,7 +24,7 @@ def _precedes(a: Scalar, b: Scalar) -> Scalar:
     return (a < b) | ((a == a) & (b != b))
 
 
-def _merge_sort(work: Destination, at: Callable[[Index], list[Index]], x: Tensor, length: Dim) -> None:
+def _merge_sort(work: Destination, at: _At, x: Tensor, length: Dim) -> None:
     """Leave the stable order of one row of `x` at the start of that row of `work`.
 
     A row of `work` is two lists of positions, which take turns as the source of a pass, and then three
@@ -51,21 +55,24 @@ def _merge_sort(work: Destination, at: Callable[[Index], list[Index]], x: Tensor
         work[width] = 2 * run
 
 
+def _row_by_row(
+    x: Tensor, axis: int, room: Dim, arrange: Callable[[Destination, _At, Tensor, Dim], None], name: str
+) -> Tensor:
+    """What `arrange` makes of each row along the axis, in so much room."""
+
+    def fill(work: Destination) -> None:
+        for_each(
+            (*x.shape[:axis], *x.shape[axis + 1 :]),
+            lambda row: arrange(work, lambda k: [*row[:axis], k, *row[axis:]], x, x.shape[axis]),
+        )
+
+    return Explicit(TensorType(with_axis(x.shape, axis, room), "int64"), fill, name)
+
+
 def _order(x: Tensor, axis: int) -> Tensor:
     """`argsort`, followed along the axis by working space."""
     expect_axes(x, axis)
-    length = x.shape[axis]
-
-    def fill(work: Destination, row: Shape = ()) -> None:
-        if len(row) == x.rank:
-            _merge_sort(work, lambda k: [*row[:axis], k, *row[axis + 1 :]], x, length)
-        elif len(row) == axis:
-            fill(work, (*row, 0))
-        else:
-            for position in serial(x.shape[len(row)]):
-                fill(work, (*row, position.args[0]))
-
-    return Explicit(TensorType(with_axis(x.shape, axis, 2 * length + 3), "int64"), fill, "merge")
+    return _row_by_row(x, axis, 2 * x.shape[axis] + 3, _merge_sort, "merge")
 
 
 @declare(Kind.ANCHOR)
@@ -88,36 +95,51 @@ def _sort_gradient(g: Term, _: Term, x: Term, *, axis: int) -> Gradients:
     return [emit(scatter_along_axis, zeros(x.type), g, order, axis=axis, combine="add")]
 
 
+def _keep_best(work: Destination, at: _At, x: Tensor, length: Dim, count: int, largest: int) -> None:
+    """Leave the positions of the best of one row of `x` in that row of `work`, best first.
+
+    They are kept in a heap whose root is the worst. The cell after it is a variable.
+    """
+    root, cursor = at(0), at(count)
+
+    def beats(a: Scalar, b: Scalar) -> Scalar:
+        return _precedes(*(x[at(k)] for k in ((b, a) if largest else (a, b))))
+
+    def is_worse(a: Scalar, b: Scalar) -> Scalar:
+        return beats(b, a) | (~beats(a, b) & (a > b))
+
+    def sink(position: Scalar, start: Scalar | int, size: Scalar | int) -> None:
+        """Put a position in the place of `start`, or as far below it as it belongs."""
+        work[cursor] = start
+        for _ in serial(count.bit_length() - 1, name="level"):
+            hole = work[cursor]
+            with when((left := 2 * hole + 1) < size):
+                right = apply("min", left + 1, size - 1)
+                child = select(is_worse(work[at(right)], work[at(left)]), right, left)
+                with when(is_worse(risen := work[at(child)], position)):
+                    work[at(hole)], work[cursor] = risen, child
+        work[at(work[cursor])] = position
+
+    for k in serial(count, name="k"):
+        sink(count - 1 - k, count - 1 - k, count)
+    for new in serial(count, length, name="new"):
+        with when(beats(new, work[root])):
+            sink(new, 0, count)
+    for k in serial(count, name="placed"):
+        end = count - 1 - k
+        worst = work[root]
+        sink(work[at(end)], 0, end)
+        work[at(end)] = worst
+
+
 @declare(Kind.ANCHOR)
 def top_positions(x: Tensor, *, axis: Int, count: Int, largest: Int) -> Tensor:
-    """Where the `count` smallest or largest are, best first. Of equal values the first wins. NaN is largest.
-
-    They are kept in order as the axis goes by, which beats a sort while they are few.
-    """
+    """Where the `count` smallest or largest are, best first. The first of equals wins. NaN is largest."""
     expect_axes(x, axis)
     require_at_most(1, count, "top_positions needs a positive count")
     require_at_most(count, x.shape[axis], f"can't take {count} elements from an axis of size {x.shape[axis]}")
-
-    def fill(out: Destination) -> None:
-        def search(row: Shape) -> None:
-            def at(k: Index) -> list[Index]:
-                return [*row[:axis], k, *row[axis:]]
-
-            def beats(new: Scalar, old: Scalar) -> Scalar:
-                return _precedes(*(x[at(k)] for k in ((old, new) if largest else (new, old))))
-
-            out[at(count - 1)] = 0
-            for new in serial(x.shape[axis], name="new"):
-                with when((new < count) | beats(new, out[at(count - 1)])):
-                    out[at(end := apply("min", new, count - 1))] = new
-                    for step in serial(end, name="step"):
-                        old = out[at(end - step - 1)]
-                        with when(beats(new, old)):
-                            out[at(end - step)], out[at(end - step - 1)] = old, new
-
-        for_each((*x.shape[:axis], *x.shape[axis + 1 :]), search)
-
-    return Explicit(TensorType(with_axis(x.shape, axis, count), "int64"), fill, "top")
+    best = _row_by_row(x, axis, count + 1, partial(_keep_best, count=count, largest=largest), "heap")
+    return compute(with_axis(x.shape, axis, count), lambda *i: best[i], "top")
 
 
 @declare(Kind.REDUCTION)

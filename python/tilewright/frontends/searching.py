@@ -19,9 +19,6 @@ from tilewright.frontends.values import Value, apply, from_sizes, require_at_mos
 from tilewright.symbolic import Dim
 from tilewright.tensor_type import FLOATS
 
-# Up to here, even an axis where each element displaces all that were kept costs about what a sort does.
-_FEW = 128
-
 
 def argsort(x: Value, axis: int, descending: bool = False) -> Value:
     """Equal elements keep their order, and NaN is the largest."""
@@ -33,7 +30,7 @@ def argsort(x: Value, axis: int, descending: bool = False) -> Value:
 def top_k(x: Value, count: Dim, axis: int, largest: bool = True) -> tuple[Value, Value]:
     """The values in order, and their positions."""
     require_at_most(count, x.shape[axis], f"can't take {count} elements from an axis of size {x.shape[axis]}")
-    if isinstance(count, int) and 0 < count <= _FEW:
+    if isinstance(count, int) and count > 0:
         order = apply(sorting.top_positions, x, axis=axis, count=count, largest=int(largest))
     else:
         order = sliced(argsort(x, axis, largest), {axis: (0, count, 1)})

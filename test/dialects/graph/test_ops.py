@@ -266,6 +266,27 @@ def test_folding_gives_what_running_gives():
         assert_matches(tw.compile(module)(), oracle(*arrays))
 
 
+@pytest.mark.parametrize(
+    ("shape", "dtype", "counts"),
+    [((3, N, 2), "float32", [1, 2, 7, 8, N]), ((2, 1009), "float16", [300]), ((M, N), "uint8", [16])],
+)
+def test_top_positions_with_ties_and_nan(shape, dtype, counts):
+    x = np.random.default_rng(0).integers(0, shape[1] // 3, shape).astype(dtype)
+    x[1] = np.sort(x[1], axis=0)
+    if x.dtype.kind == "f":
+        x[0, ::11] = np.nan
+    keys = np.nan_to_num(x.astype("float64"), nan=1e9)
+    orders = [np.argsort(each, axis=1, stable=True) for each in (keys, -keys)]
+    cases = [(count, largest) for count in counts for largest in (0, 1)]
+    check(
+        lambda x: tuple(sorting.top_positions(x, axis=1, count=k, largest=largest) for k, largest in cases),
+        lambda _: tuple(orders[largest][:, :k] for k, largest in cases),
+        x,
+        symbolic=SYMBOLIC,
+        threads=2,
+    )
+
+
 def test_sizes_as_data():
     def function(x):
         m, n = type_of(x).shape

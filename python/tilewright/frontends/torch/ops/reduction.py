@@ -19,7 +19,7 @@ from tilewright.frontends.arrays import (
     with_new_axis,
 )
 from tilewright.frontends.normalizing import l2_norm, root
-from tilewright.frontends.searching import argsort
+from tilewright.frontends.searching import argsort, top_k
 from tilewright.frontends.torch.node import Converter, Node
 from tilewright.frontends.torch.operands import promoted, reduced_axes, widened, with_axis
 from tilewright.frontends.values import Value, apply, require_at_most, scalar
@@ -147,6 +147,11 @@ def _ordered(
     return [each.reshape(node.shape) for each in (apply(take_along_axis, x, order, axis=axis), order)]
 
 
+def _top_k(node: Node, x: Value, count: Dim, dim: int, largest: bool, _: bool) -> list[Value]:
+    x, axis = with_axis(x, dim)
+    return [each.reshape(node.shape) for each in top_k(x, count, axis, largest)]
+
+
 def _sort(node: Node, x: Value, dim: int, descending: bool, stable: bool | None = None) -> list[Value]:
     return _ordered(node, x, dim, descending, lambda length: (0, length))
 
@@ -202,7 +207,7 @@ CONVERTERS: dict[str, Converter] = {
     "cummax": _running_extreme("maximum"),
     "cummin": _running_extreme("minimum"),
     "sort.default|stable": _sort,
-    "topk": lambda node, x, k, dim, largest, _: _ordered(node, x, dim, largest, lambda _: (0, k)),
+    "topk": _top_k,
     "kthvalue": lambda node, x, k, dim, _: _ordered(node, x, dim, False, lambda _: (k - 1, 1)),
     "median.default|dim": _median,
     "searchsorted.Tensor": _search_sorted,

@@ -9,6 +9,7 @@ from mlir import ir
 
 from tilewright import symbolic as sym
 from tilewright.dialects.graph import ops
+from tilewright.dialects.graph.indexing import take
 from tilewright.dialects.graph.movement import (
     broadcast_to,
     concat,
@@ -23,15 +24,19 @@ from tilewright.dialects.graph.reduction import reduce_max, reduce_mean, reduce_
 from tilewright.dialects.graph.window import window_max, window_sum
 from tilewright.dialects.module import Module
 from tilewright.dialects.types import type_of
+from tilewright.dialects.walk import users
 from tilewright.passes.graph import simplify
 from tilewright.passes.graph.rewrite import Rules, Sweep, elementwise_ops, rewrite
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim, Shape
 
+# Enough for the steps of a cubic resizing.
+_LOOK_AHEAD = 24
+
 
 @register("sink-views")
 def sink_views(module: Module) -> None:
-    """Move reshapes and transposes past elementwise ops, reductions, pooling, padding and joins."""
+    """Move reshapes and transposes past elementwise ops, reductions, pooling, padding, takes and joins."""
     rules: Rules = [
         *simplify.RULES,
         (elementwise_ops(), _past_broadcast),
@@ -39,6 +44,7 @@ def sink_views(module: Module) -> None:
         ([pad, strided_slice, window_max, window_sum], _past_axis_by_axis),
         ([reduce_sum, reduce_prod, reduce_max, reduce_min, reduce_mean], _past_reduction),
         ([window_argmax, window_take, window_put, window_spread], _past_pool_gradient),
+        ([take], _past_take),
         ([concat], _past_concat),
     ]
     rewrite(module, rules)
@@ -140,6 +146,28 @@ def _past_reduction(op: ir.Operation, _: Sweep) -> ir.Value | None:
     return transpose(
         ops.rebuild(op, inner, axes=sorted(axes[k] for k in ops.attributes(op)["axes"])), axes=axes
     )
+
+
+def _past_take(op: ir.Operation, _: Sweep) -> ir.Value | None:
+    """As resizing has. Not onto the last axis, where whole vectors could no longer be taken."""
+    x, indices = op.operands
+    if (found := _transposed(x)) is None or type_of(indices).rank != 1:
+        return None
+    inner, axes = found
+    axis = axes[ops.attributes(op)["axis"]]
+    if axis == len(axes) - 1 or not _leads_to_a_transpose(op):
+        return None
+    return transpose(take(inner, indices, axis=axis), axes=axes)
+
+
+def _leads_to_a_transpose(op: ir.Operation) -> bool:
+    """If none is there to cancel it, a transpose had better come before the tensor grows."""
+    passable = {take, concat, pad, *elementwise_ops()}
+    for _ in range(_LOOK_AHEAD):
+        if ops.declaration(op) not in passable or not (after := users(op.result)):
+            break
+        op = after[0]
+    return ops.declaration(op) is transpose
 
 
 def _past_concat(op: ir.Operation, _: Sweep) -> ir.Value | None:

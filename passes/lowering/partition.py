@@ -13,6 +13,7 @@ from tilewright.dialects.graph.conv_gradients import conv_filter_gradient
 from tilewright.dialects.graph.declare import Kind
 from tilewright.dialects.graph.movement import only_splits, reshape, transpose
 from tilewright.dialects.graph.pool_gradients import window_put, window_spread
+from tilewright.dialects.graph.reduction import layer_norm, layer_norm_gradient, log_softmax, softmax
 from tilewright.dialects.graph.variants import choose
 from tilewright.dialects.graph.window import conv_depthwise, conv_packed, conv_padded
 from tilewright.dialects.graph.winograd import conv_winograd, winograd_input
@@ -31,6 +32,8 @@ _READ_IN_VECTORS = (
     window_spread,
     winograd_input,
 )
+# These walk each row several times.
+_READ_IN_ROWS = (layer_norm, layer_norm_gradient, log_softmax, softmax)
 _MOST_PLANES = 4
 # A product with so many rows, terms and columns gains more from a copy of its left operand than that costs.
 _WORTH_A_COPY = 192
@@ -132,7 +135,8 @@ def _place_among_users(op: ir.Operation, places: dict[ir.Operation, _Place]) -> 
         type_of(op.operands[0]).shape, type_of(op.result).shape
     ):
         return None
-    if place.repeated and would_be_gathered(op, place.group.members[0]):
+    anchor = place.group.members[0]
+    if (place.repeated or ops.declaration(anchor) in _READ_IN_ROWS) and would_be_gathered(op, anchor):
         return None
     return place if _kind(op) is Kind.STRIDED or not place.repeated else None
 
@@ -148,7 +152,7 @@ def would_be_gathered(op: ir.Operation, anchor: ir.Operation) -> bool:
     if ops.declaration(anchor) in (conv_packed, conv_padded):
         # It loads number by number, and can follow a few planes, such as colours, side by side.
         return not prove_nonnegative(_MOST_PLANES - type_of(op.result).shape[-1])
-    return ops.declaration(anchor) in _READ_IN_VECTORS
+    return ops.declaration(anchor) in _READ_IN_VECTORS + _READ_IN_ROWS
 
 
 def _place_of_operand(user: ir.Operation, number: int, places: dict[ir.Operation, _Place]) -> _Place | None:

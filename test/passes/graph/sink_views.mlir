@@ -57,3 +57,15 @@ func.func @join_and_pad(%x: !wide, %fill: tensor<f32>) -> tensor<9x8xf32> {
   %2 = "graph.pad"(%1, %fill) {before = [1, 0], after = [2, 0]} : (tensor<6x8xf32>, tensor<f32>) -> tensor<9x8xf32>
   return %2 : tensor<9x8xf32>
 }
+
+// A transpose passes a take only to meet another.
+// CHECK-LABEL: @take
+// CHECK: "graph.take"(%arg0, %arg1) {axis = 0 : i64}
+// CHECK: "graph.take"(%{{[0-9]+}}, %arg1) {axis = 1 : i64}
+func.func @take(%x: !wide, %at: tensor<9xi64>) -> (tensor<9x6xf32>, tensor<6x9xf32>) {
+  %0 = "graph.transpose"(%x) {axes = [1, 0]} : (!wide) -> !tall
+  %1 = "graph.take"(%0, %at) {axis = 1} : (!tall, tensor<9xi64>) -> tensor<6x9xf32>
+  %2 = "graph.transpose"(%1) {axes = [1, 0]} : (tensor<6x9xf32>) -> tensor<9x6xf32>
+  %3 = "graph.take"(%0, %at) {axis = 1} : (!tall, tensor<9xi64>) -> tensor<6x9xf32>
+  return %2, %3 : tensor<9x6xf32>, tensor<6x9xf32>
+}

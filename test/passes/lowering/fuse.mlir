@@ -83,3 +83,15 @@ func.func @transposed_operands(%x: !small, %a: !panel, %b: !panel, %y: !large, %
   %4 = "graph.matmul_packed"(%3, %c) {columns = "256"} : (!large, !panels) -> !large
   return %1, %2, %4 : !small, !small, !large
 }
+
+// -----
+
+// A softmax would walk each of its rows several times, a cache line for each number.
+// CHECK-LABEL: @transposed_rows
+// CHECK-NEXT: %[[COPY:.*]] = call @fused_transpose(%arg0)
+// CHECK-NEXT: call @fused_softmax(%[[COPY]])
+func.func @transposed_rows(%x: tensor<64x32xf32>) -> tensor<32x64xf32> {
+  %0 = "graph.transpose"(%x) {axes = [1, 0]} : (tensor<64x32xf32>) -> tensor<32x64xf32>
+  %1 = "graph.softmax"(%0) {axis = 1} : (tensor<32x64xf32>) -> tensor<32x64xf32>
+  return %1 : tensor<32x64xf32>
+}

@@ -150,8 +150,10 @@ def would_be_gathered(op: ir.Operation, anchor: ir.Operation) -> bool:
         sizes = type_of(op.result).shape[-2:] + type_of(anchor.result).shape[-1:]
         return all(estimate(size) >= _WORTH_A_COPY for size in sizes)
     if ops.declaration(anchor) in (conv_packed, conv_padded):
-        # It loads number by number, and can follow a few planes, such as colours, side by side.
-        return not prove_nonnegative(_MOST_PLANES - type_of(op.result).shape[-1])
+        # It loads number by number, and can follow a few planes, such as colours, side by side. Planes of
+        # unknown size would need a register each for every row of a tile.
+        _, *plane, planes = type_of(op.result).shape
+        return not (prove_nonnegative(_MOST_PLANES - planes) and all(isinstance(n, int) for n in plane))
     return ops.declaration(anchor) in _READ_IN_VECTORS + _READ_IN_ROWS
 
 

@@ -221,6 +221,14 @@ def test_prefetching_leaves_no_test_for_padding_among_the_sums(symbolic):
     assert any(b.count(" = fmul ") >= 6 and b.count(" = fadd ") >= 6 for b in text.split("\n\n"))
 
 
+@pytest.mark.parametrize(("symbolic", "is_fused"), [((), True), ((21, 23), False)])
+def test_colours_are_read_from_their_planes_if_those_have_a_known_size(symbolic, is_fused):
+    x, w, attributes = random(1, 3, 21, 23), filters(32, 3, 7, 7), geometry(stride=2, pad=(3, 3))
+    module = conv_module(x, w, symbolic, **attributes)
+    assert ("@fused_transpose_conv" in str(tw.passes.run(module, "optimize,fuse"))) == is_fused
+    assert_matches(tw.compile(module)(x), exact_conv(x, w, **attributes))
+
+
 def test_short_rows_keep_their_padded_copy():
     module = conv_module(random(1, 16, 14, 14), filters(16, 16, 3, 3), **geometry(stride=2))
     assert '"graph.pad"' in str(tw.passes.run(module, "optimize"))

@@ -60,16 +60,18 @@ def winograd(module: Module, target: Target) -> None:
 def _transform(module: Module, target: Target, op: ir.Operation, _: Sweep) -> ir.Value | None:
     x, w = op.operands
     attributes, result = ops.attributes(op), type_of(op.result)
-    form = type_of(w).shape[2:], attributes["strides"], attributes["dilations"], attributes["groups"]
-    if form != ((3, 3), (1, 1), (1, 1), 1) or result.dtype != "float32" or not is_constant(w):
+    form = type_of(w).shape[2:], attributes["strides"], attributes["dilations"]
+    if form != ((3, 3), (1, 1), (1, 1)) or result.dtype != "float32" or not is_constant(w):
         return None
     # Enough padding would make a result of an empty image, which has no edge to read at.
     sides = zip(type_of(x).shape[2:], attributes["before"], attributes["after"], strict=True)
     if not all(sym.prove_less(0, size) or sym.prove_less(a + b, 3) for size, a, b in sides):
         return None
     (filters, channels, *_window), (batch, _filters, *sizes) = type_of(w).static_shape, result.shape
+    groups = attributes["groups"]
+    filters //= groups
     if (
-        type_of(x).shape[1] != channels
+        type_of(x).shape[1] != groups * channels
         or (tile := _choose_tile(target, batch, tuple(sizes), channels, filters)) is None
     ):
         return None
@@ -80,16 +82,18 @@ def _transform(module: Module, target: Target, op: ir.Operation, _: Sweep) -> ir
         transpose(x, axes=(0, 2, 3, 1)),
         {"tile": tile, "before": attributes["before"], "tiles": tiles},
     )
-    panels = _transformed_panels(module, w, tile, tile_columns(target, "float32", filters, count == 1))
-    if _is_better_fused(count, tiles[1], type_of(panels).size, side * side * (channels + filters)):
+    width = tile_columns(target, "float32", filters, count == 1)
+    panels = _transformed_panels(module, reshape(w, shape=(groups, filters, channels, 9)), tile, width)
+    values_a_tile = side * side * (channels + filters)
+    if groups == 1 and _is_better_fused(count, tiles[1], type_of(panels).size, values_a_tile):
         y = conv_winograd(x, panels, filters=filters, **patches)
         y = reshape(y, shape=(batch, *(tile * n for n in tiles), filters))
         return _cut(transpose(y, axes=(0, 3, 1, 2)), result.shape)
     x = winograd_input(x, **patches)
-    # Each point is a group of a convolution with a window of one.
-    x = reshape(x, shape=(1, count, side * side * channels))
+    # Each point of each group is a group of a convolution with a window of one.
+    x = reshape(x, shape=(1, count, side * side * groups * channels))
     y = conv_packed(x, panels, window=(1,), strides=(1,), dilations=(1,), filters=filters)
-    y = winograd_output(reshape(y, shape=(batch, *tiles, side, side, filters)), sizes=sizes)
+    y = winograd_output(reshape(y, shape=(batch, *tiles, side, side, groups * filters)), sizes=sizes)
     return transpose(y, axes=(0, 3, 1, 2))
 
 
@@ -147,11 +151,13 @@ def _choose_tile(target: Target, batch: Dim, sizes: Shape, channels: int, filter
 
 
 def _transformed_panels(module: Module, w: ir.Value, tile: int, width: int) -> ir.Value:
-    """Packed first, while the weights are still small. The sums are in float64, and so are rounded once."""
-    filters, channels, *_ = type_of(w).shape
-    panels = pack(transpose(reshape(w, shape=(filters, channels, 9)), axes=(2, 1, 0)), width=width)
+    """From (groups, filters, channels, 9), packed first, while the weights are still small.
+
+    The sums are in float64, and so are rounded once.
+    """
+    panels = pack(transpose(w, axes=(3, 0, 2, 1)), width=width)
     shape = type_of(panels).shape[1:]
     rows = reshape(cast(panels, dtype="float64"), shape=(1, 9, sym.product(shape)))
     matrix = constants.constant(filter_transform(tile), module.weights)
     values = cast(matmul_packed(matrix, rows, columns=sym.product(shape)), dtype="float32")
-    return reshape(values, shape=((tile + 2) ** 2, *shape))
+    return reshape(values, shape=((tile + 2) ** 2 * shape[0], *shape[1:]))

@@ -57,6 +57,15 @@ def test_winograd(shape, count, pad, symbolic, op, tile, target):
         np.testing.assert_allclose(exe(image), expected, rtol=0, atol=2e-5, strict=True)
 
 
+@pytest.mark.parametrize("symbolic", [(), (2, 19, 22)])
+def test_winograd_in_groups(symbolic):
+    x, w, attributes = random(2, 3 * 43, 19, 22), filters(3 * 70, 43, 3, 3), geometry(groups=3)
+    module = conv_module(x, w, symbolic, **attributes)
+    assert "graph.winograd_input" in str(tw.passes.run(module, "winograd"))
+    result = tw.compile(module, threads=2)(x)
+    np.testing.assert_allclose(result, exact_conv(x, w, **attributes), rtol=0, atol=2e-5, strict=True)
+
+
 def test_winograd_takes_an_epilogue_and_an_explicit_pad():
     x, w, bias = random(1, 48, 18, 18), filters(48, 48, 3, 3), random(1, 48, 1, 1)
 
@@ -91,10 +100,12 @@ def test_an_activation_joins_a_winograd_kernel_whose_tiles_overshoot():
         (64, "float32", geometry(stride=2)),
         (64, "float32", geometry(dilation=2)),
         (64, "int32", geometry()),
+        (64, "float32", geometry(groups=8)),
     ],
 )
 def test_other_convolutions_stay_direct(channels, dtype, attributes):
-    x, w = random(1, channels, 28, 28, dtype=dtype), random(64, channels, 3, 3, dtype=dtype)
+    x = random(1, channels, 28, 28, dtype=dtype)
+    w = random(64, channels // attributes["groups"], 3, 3, dtype=dtype)
     assert "winograd" not in str(tw.passes.run(conv_module(x, w, **attributes), "winograd"))
 
 

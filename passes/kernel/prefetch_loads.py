@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from mlir import ir
@@ -12,12 +11,11 @@ from tilewright import symbolic as sym
 from tilewright.dialects.indices import IndexReader
 from tilewright.dialects.loop.ops import MAX_UNROLL, PREFETCH, PREFETCH_NEXT, loop_kind, marked_loops
 from tilewright.dialects.module import Module, lowered_kernels
-from tilewright.dialects.walk import ancestors, body, constant, nested, producer
+from tilewright.dialects.walk import ancestors, body, nested, producer
 from tilewright.passes.kernel.blocks import ended
 from tilewright.passes.kernel.buffers import element_bytes
 from tilewright.passes.registry import register
 from tilewright.symbolic import Dim
-from tilewright.targets import Target
 
 _LINE_BYTES = 64
 # An iteration that moves less is left to the hardware, and one that moves more is not a stream.
@@ -36,16 +34,16 @@ class _Stretch:
 
 
 @register("prefetch-loads")
-def prefetch_loads(module: Module, target: Target) -> None:
+def prefetch_loads(module: Module) -> None:
     """Prefetch the streams that annotated loops read. An address past a buffer's end does no harm."""
     for kernel in lowered_kernels(module):
         for loop in nested(kernel, "scf.for"):
             if isinstance(distance := loop.attributes.get(f"user.{PREFETCH}"), ir.IntegerAttr):
                 with ir.InsertionPoint.at_block_begin(body(loop)), loop.location:
-                    _prefetch(loop, distance.value, target)
+                    _prefetch(loop, distance.value)
 
 
-def _prefetch(loop: ir.Operation, distance: int, target: Target) -> None:
+def _prefetch(loop: ir.Operation, distance: int) -> None:
     reader, is_spread = IndexReader(), f"user.{PREFETCH_NEXT}" in loop.attributes
     for (buffer, start), stride in _streams(loop, reader).items():
         line = _LINE_BYTES // element_bytes(buffer.type.element_type)
@@ -62,41 +60,29 @@ def _prefetch(loop: ir.Operation, distance: int, target: Target) -> None:
         spread = stretch.base + length + sym.floordiv(stretch.current_pass * length, passes), count * gap, gap
         # Outside the loop, or LLVM may leave the divisions in it.
         with ir.InsertionPoint(stretch.loop):
-            plan, is_lone, is_aided = list(map(reader.emit, spread)), None, None
+            plan, is_lone = list(map(reader.emit, spread)), None
             if not isinstance(passes, int):
                 # A lone pass, as over a single row, waits for memory itself, so it fetches just ahead.
-                is_lone = _is_lone_short_pass(loop, stretch, reader, MAX_UNROLL)
-                if target.streams_unaided and element_bytes(buffer.type.element_type) >= 4:
-                    is_one_row = _is_lone_short_pass(loop, stretch, reader, 1)
-                    is_aided = arith.xori(is_one_row, constant(is_one_row.type, 1))
+                is_lone = _is_lone_short_pass(loop, stretch, reader)
                 near = map(reader.emit, (stretch.base + distance * stride, stride, line))
                 plan = [arith.select(is_lone, a, b) for a, b in zip(near, plan, strict=True)]
         origin, advance, apart = plan
         first = arith.addi(
             origin, arith.muli(reader.emit(sym.floordiv(start - stretch.base, stride)), advance)
         )
-        with _only_if(is_aided):
-            _request(buffer, (arith.addi(first, arith.muli(reader.emit(k), apart)) for k in range(count)))
-            if is_lone is not None and ahead[count:]:
-                with _only_if(is_lone):
-                    _request(buffer, map(reader.emit, ahead[count:]))
+        _request(buffer, (arith.addi(first, arith.muli(reader.emit(k), apart)) for k in range(count)))
+        if is_lone is not None and ahead[count:]:
+            with ended(scf.IfOp(is_lone).then_block):
+                _request(buffer, map(reader.emit, ahead[count:]))
 
 
-def _only_if(test: ir.Value | None) -> AbstractContextManager[object]:
-    return nullcontext() if test is None else ended(scf.IfOp(test).then_block)
-
-
-def _is_lone_short_pass(loop: ir.Operation, stretch: _Stretch, reader: IndexReader, longest: int) -> ir.Value:
+def _is_lone_short_pass(loop: ir.Operation, stretch: _Stretch, reader: IndexReader) -> ir.Value:
     """`specialize-tails` gives each number of rows its own code, so a full tile's loses this test."""
     test = arith.cmpi(arith.CmpIPredicate.eq, reader.emit(stretch.passes), reader.emit(1))
     for rows in (reader.trip_count(each) for each in marked_loops(loop, "unroll") if each.parent == loop):
         most = sym.interval(rows)[1]
-        if isinstance(rows, int) and rows > longest:
-            return constant(test.type, 0)
         if not isinstance(rows, int) and most <= MAX_UNROLL and _is_known_outside(rows, stretch.loop, reader):
-            is_short = arith.cmpi(
-                arith.CmpIPredicate.sle, reader.emit(rows), reader.emit(min(int(most) - 2, longest))
-            )
+            is_short = arith.cmpi(arith.CmpIPredicate.slt, reader.emit(rows), reader.emit(int(most) - 1))
             test = arith.andi(test, is_short)
     return test
 

@@ -1,7 +1,5 @@
 """Products of few rows, in each layout that the default rules tell apart, against numpy in float64."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -9,7 +7,6 @@ import tilewright as tw
 from support.programs import module_of
 from tilewright import graph
 from tilewright.graph import Tensor
-from tilewright.targets import host_target
 
 FORMS = {
     "plain": lambda a, b: a @ b,
@@ -67,16 +64,15 @@ def test_a_packed_weight(rows):
     )
 
 
-@pytest.mark.skipif("x86_64" not in host_target().triple, reason="it tunes this machine's code for a Zen 4")
+@pytest.mark.parametrize("dtype", ["float32", "float16", "float64"])
 @pytest.mark.parametrize(
-    ("cpu", "rows", "asks"), [("znver4", 1, False), ("znver3", 1, True), ("znver4", "n", True)]
+    ("rows", "depth", "columns"),
+    [(1, 512, 333), (1, 513, 64), (2, 1026, 128), (2, 512, 80), ("n", 1030, 512)],
 )
-def test_one_row_is_left_to_a_prefetcher_that_does_better_alone(cpu, rows, asks):
+def test_a_long_panel_is_read_in_several_streams(rows, depth, columns, dtype):
     rng = np.random.default_rng(0)
-    matrix = rng.integers(-4, 5, (512, 1024)).astype("float32")
-    module = module_of(lambda bb, a: a @ matrix, a=Tensor((rows, 512), "float32"))
-    exe = tw.compile(module, replace(host_target(), cpu=cpu))
-    assert ("llvm.prefetch" in "".join(exe.source("llvm"))) == asks
-    for count in (1, 2, 13) if rows == "n" else [rows]:
-        a = rng.integers(-4, 5, (count, 512)).astype("float32")
-        np.testing.assert_array_equal(exe(a), a @ matrix)
+    matrix = rng.integers(-2, 3, (depth, columns)).astype(dtype)
+    exe = tw.compile(module_of(lambda bb, a: a @ matrix, a=Tensor((rows, depth), dtype)))
+    for count in (0, 1, 2, 13) if rows == "n" else [rows]:
+        a = rng.integers(-2, 3, (count, depth)).astype(dtype)
+        np.testing.assert_array_equal(exe(a), a.astype("float64") @ matrix)

@@ -3,12 +3,13 @@
 The matrix is read once, where it lies, in long runs, and each vector of it meets all the rows in registers.
 
     contiguous along the sum         a tile of dot products, each a vector of partial sums
-    in panels, or a few vectors wide a tile of sums, one panel after another
+    in panels, or a few vectors wide a tile of sums, down a few stretches of panel at once
     contiguous along a wide result   a strip of sums in the nearest cache, under a few rows at a time
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -120,12 +121,42 @@ class _Steps:
 
     def panels(self) -> None:
         sch, product, width = self._sch, self._product, estimate(self._product.width)
-        loops = place(sch, self._block(product.sums), self._tile_root(width))
-        sch.reorder(depth := loops.pop(product.depth), *self._tile(loops))
+        panels, parts = self._panel_streams()
+        loops = place(sch, self._block(product.sums), self._tile_root(panels * width))
+        depth, streams = loops.pop(product.depth), []
+        if parts > 1:
+            part, depth = sch.split(depth, [parts, None])
+            streams.append(part)
+        if panels > 1:
+            panel, loops[product.long] = sch.split(loops[product.long], [None, width])
+            streams.append(panel)
+        sch.reorder(depth, *streams, *self._tile(loops))
+        for loop in streams:
+            sch.unroll(loop)
         self._mark(loops)
         size = itemsize(product.matrix.type.dtype)
-        if not (self._target.streams_unaided and product.rows == 1 and size >= 4):
-            sch.annotate(depth, PREFETCH, max(_PREFETCH_BYTES // (width * size), 1))
+        # A loop that does little but read memory is slower for asking ahead.
+        if size < 4 or (product.rows > 1 and not streams):
+            sch.annotate(depth, PREFETCH, max(_PREFETCH_BYTES // (panels * parts * width * size), 1))
+
+    def _panel_streams(self) -> tuple[int, int]:
+        """How many panels are read side by side, and in how many parts each of them is.
+
+        With panels, each stream has sums of its own. With parts, there are more tiles for threads to share.
+        """
+        product, width = self._product, estimate(self._product.width)
+        if product.rows > 2:
+            return 1, 1  # Each part of each row would take an address register, and a line of the cache.
+        columns, depth = product.sums.extents[product.long], product.sums.extents[product.depth]
+        sums = product.rows * -(-width // self._lanes)
+        panels = max(_STREAMS // sums, 1)
+        if sym.mod(columns, panels * width) != 0:
+            panels = 1
+        parts = _STREAMS // panels
+        if not isinstance(depth, int):
+            return panels, 1
+        size = depth * width * itemsize(product.matrix.type.dtype)
+        return panels, math.gcd(depth, parts) if size >= parts * _PREFETCH_BYTES else 1
 
     def strips(self) -> None:
         sch, product, tile = self._sch, self._product, 2 * self._lanes

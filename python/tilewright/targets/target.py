@@ -46,11 +46,6 @@ class Target:
     def is_emulated(self) -> bool:
         return self.name.startswith("cuda-emulated")
 
-    @property
-    def streams_unaided(self) -> bool:
-        """Whether a loop that does little but read memory is a tenth slower for asking ahead."""
-        return self.cpu == "znver4"
-
     def missing_features(self) -> list[str]:
         """Return what this machine lacks to run the target's code: nothing, if it can."""
         llvm = load_llvm()

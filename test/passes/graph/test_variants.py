@@ -51,8 +51,23 @@ def test_what_gains_nothing_has_one_kernel():
         module = module_of(lambda _, x, w: x @ (w if weight is None else weight), **types)
         return "graph.choose" in str(passes.run(module, "optimize"))
 
-    assert has_variants("n", 512)
-    assert not (has_variants(9, 512) or has_variants("n", 64) or has_variants("n", 512, random(512, 512)))
+    assert has_variants("n", 512) and has_variants("n", 512, random(512, 512))
+    assert not (has_variants(9, 512) or has_variants("n", 64) or has_variants("n", 64, random(64, 64)))
+
+
+def test_one_row_has_its_own_kernel_for_a_weight_and_both_keep_what_was_fused():
+    w, bias = random(512, 528) / 16, random(528)
+
+    def code(_, x, rest):
+        return graph.relu(x[:, 8:] @ w + bias) + graph.tanh(rest)
+
+    executable, kernels = traced(module_of(code, x=graph.Tensor(("n", 520)), rest=graph.Tensor(("n", 528))))
+    names = {}
+    for rows in 0, 1, 2, 9:
+        x, rest = random(rows, 520), random(rows, 528)
+        assert_matches(executable(x, rest), np.maximum(x[:, 8:] @ w + bias, 0) + np.tanh(rest))
+        (names[rows],) = kernels(x, rest)
+    assert names[1] != names[2] == names[9]
 
 
 def test_sides_that_are_inputs_or_are_needed_elsewhere():

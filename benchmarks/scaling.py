@@ -74,7 +74,7 @@ def cost_of(layers: int) -> np.ndarray:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--layers", type=int, default=24, help="of the smaller model (default: 24)")
+    parser.add_argument("--layers", type=int, default=48, help="of the smaller model (default: 48)")
     few = parser.parse_args().layers
     if few < 2:
         parser.error("--layers must be at least 2")

@@ -1,6 +1,6 @@
 """The steps that carry out a Tiling, for the default rules to share."""
 
-from tilewright.dialects.loop.analysis import Block
+from tilewright.dialects.loop.analysis import Block, Read
 from tilewright.dialects.loop.ops import PREFETCH, PREFETCH_NEXT
 from tilewright.schedule import tiling
 from tilewright.schedule.instruction import BlockRV, LoopRV
@@ -44,7 +44,7 @@ def schedule_tile(
     inner = inner_order(sch, model.blocks[root], list(rest.values()), tile.rows, target)
     if outer or inner:
         sch.reorder(*outer, *inner)
-    for loop in outer:
+    for loop in outer if tile.packs is None else outer[: tile.packs[1] + 1]:
         sch.parallel(loop)
     mark_inner(sch, model.blocks[root], inner, None if tile.passes else tile.rows)
     for name in producers:
@@ -63,6 +63,17 @@ def schedule_tile(
         for loop in inner if tile.prefetch else ():
             if axis_of(sch, loop) == len(model.blocks[name].axes) - 1:
                 mark_prefetch(sch, loop)
+        if tile.packs is not None:
+            copy = pack_panel(sch, block, model.blocks[name], tile.packs[0], outer[tile.packs[1]])
+            sch.vectorize(sch.get_loops(copy)[-1])
+
+
+def pack_panel(sch: Schedule, sums: BlockRV, block: Block, panel: Read, home: LoopRV) -> BlockRV:
+    """Copy the part of the panel that one iteration of `home` reads."""
+    tensors = list(dict.fromkeys((read.block, read.argument) for read in block.reads))
+    copy = sch.cache_read(sums, tensors.index((panel.block, panel.argument)), "local")
+    sch.compute_at(copy, home)
+    return copy
 
 
 def mark_prefetch(sch: Schedule, loop: LoopRV) -> None:

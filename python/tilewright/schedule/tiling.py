@@ -19,6 +19,8 @@ _SHORT_BAND_ROWS, _LONG_BAND_ROWS = 64, 192
 _LAST_CACHE_IN_L2S = 16
 # What it costs to begin and end a tile, in rows.
 _TILE_OVERHEAD = 0.25
+# A matrix up to this size stays in the nearest cache, wherever its rows fall.
+_NEAREST_CACHE_BYTES = 32 << 10
 
 
 @dataclass
@@ -33,6 +35,8 @@ class Tiling:
     # If a whole panel would not stay in cache, the tile is a band, and is summed in several passes:
     # so many steps of the first reduction axis in each, and so many rows at a time.
     passes: tuple[int, int] | None = None
+    # A panel that is copied into one piece, and the position in `outer` of the loop that copies it.
+    packs: tuple[Read, int] | None = None
 
 
 def last_axis(block: Block) -> int | None:
@@ -121,7 +125,37 @@ def tile_product(block: Block, target: Target) -> Tiling | None:
     )
     if not choices or tile_rows(target, dtype, columns) == 1:
         return Tiling([*((k, 1) for k in spatial), (j, columns)])
-    return _tile_for_caches(block, *choices[-1], j, columns, target)
+    tile = block, *choices[-1], j, columns, target
+    return _tile_around_copy(*tile) or _tile_for_caches(*tile)
+
+
+def _tile_around_copy(
+    block: Block, i: int, panel: Read, j: int, columns: int, target: Target
+) -> Tiling | None:
+    """An unpacked panel's rows lie far apart, on few of a cache's sets. Many uses pay for a copy."""
+    is_plain = panel.block is None and panel.projection is not None
+    is_read_once = sum((read.block, read.argument) == (None, panel.argument) for read in block.reads) == 1
+    depth, size = sym.product(block.extents[block.type.rank :]), itemsize(panel.type.dtype)
+    if not (
+        is_plain and is_read_once and isinstance(depth, int) and sym.prove_less(columns, block.extents[j])
+    ):
+        return None
+    spatial = [k for k in range(block.type.rank) if k != j]
+    first, *others = uses = [k for k in spatial if block.extents[k] != 1 and stride(block, panel, k) == 0]
+    if (
+        depth * size * columns > target.l2_bytes // 2
+        or depth * size * estimate(block.extents[j]) <= _NEAREST_CACHE_BYTES
+        or not sym.prove_nonnegative(sym.product(block.extents[k] for k in uses) - _SHORT_BAND_ROWS)
+    ):
+        return None
+    rows = even_rows(block.extents[i], tile_rows(target, block.type.dtype, columns))
+    # Bands are cut along the first axis of rows. Each makes its own copies, so threads can share them out.
+    extent, step = estimate(block.extents[first]), 1 if others else rows
+    bands = max(extent * estimate(sym.product(block.extents[k] for k in others)) // _LONG_BAND_ROWS, 1)
+    band = -(-extent // (bands * step)) * step
+    outside = [*((k, 1) for k in spatial if k not in uses), (first, band), (j, columns)]
+    inside = [(k, 1) for k in uses if k != i and (k != first or band > 1)]
+    return Tiling([*outside, *inside, (i, rows)], rows=i, packs=(panel, len(outside) - 1))
 
 
 def _tile_for_caches(block: Block, i: int, panel: Read, j: int, columns: int, target: Target) -> Tiling:

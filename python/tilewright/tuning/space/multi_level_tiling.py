@@ -6,6 +6,7 @@ from tilewright import symbolic as sym
 from tilewright.dialects.loop.analysis import Block, Read
 from tilewright.dialects.loop.ops import PREFETCH, PREFETCH_NEXT
 from tilewright.schedule import BlockRV, ExprRV, LoopRV, Schedule
+from tilewright.schedule.arrange import pack_panel
 from tilewright.schedule.tiling import last_axis, panel_width, reduces_along_rows, stride
 from tilewright.targets.tiles import lanes
 from tilewright.tuning.context import TuneContext
@@ -111,7 +112,7 @@ class _Tiler:
         sch.compute_at(sums, home, preserve_unit_loops=True)
         self._order_sums(sums, registers)
         if self._sketch.packs:
-            self._pack(sums, middle[column])
+            pack_panel(sch, sums, self._block, self._product.panel, middle[column])
 
     def _middle_order(self) -> list[int]:
         rows, column = self._product.rows[-2:], self._product.column
@@ -163,8 +164,3 @@ class _Tiler:
         for rows in loops[:-1]:
             self._sch.unroll(rows)
         self._sch.vectorize(loops[-1])
-
-    def _pack(self, sums: BlockRV, home: LoopRV) -> None:
-        tensors = list(dict.fromkeys((read.block, read.argument) for read in self._block.reads))
-        index = tensors.index((self._product.panel.block, self._product.panel.argument))
-        self._sch.compute_at(self._sch.cache_read(sums, index, "local"), home)

@@ -69,7 +69,10 @@ def reduces_along_rows(block: Block, target: Target) -> bool:
 
 
 def estimate(size: Dim) -> int:
-    return sym.evaluate(size, dict.fromkeys(sym.symbol_names(size), _TYPICAL_SIZE))
+    """A formula such as `n // 320` is not taken to be empty, since rules divide by sizes."""
+    if isinstance(size, int):
+        return size
+    return max(sym.evaluate(size, dict.fromkeys(sym.symbol_names(size), _TYPICAL_SIZE)), 1)
 
 
 def tile_elementwise(block: Block, target: Target) -> Tiling:

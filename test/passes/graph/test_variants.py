@@ -10,7 +10,7 @@ from tilewright import graph, passes
 from tilewright.backend.tracing import tracing
 from tilewright.dialects.graph.elementwise import add, negative, relu
 from tilewright.dialects.graph.variants import choose, first_rows
-from tilewright.symbolic import symbol
+from tilewright.symbolic import evaluate, symbol
 from tilewright.tensor_type import TensorType
 
 N = symbol("n")
@@ -105,3 +105,18 @@ def test_a_variant_by_a_size_from_data():
 def test_sides_of_other_shapes_are_refused():
     with pytest.raises(tw.Error, match="can't choose between"):
         build(lambda x: choose(first_rows(x, 2), x, size=N, most=3), TensorType((N, 3), "float32"))
+
+
+@pytest.mark.parametrize("form", ["weight", "input", "transposed"])
+@pytest.mark.parametrize("rows", [N // 320, N - 200], ids=str)
+def test_rows_that_are_far_fewer_than_their_symbol(rows, form):
+    weight = random(512, 512) / 16
+
+    def code(_, x, w):
+        return graph.matmul(x[:rows], weight if form == "weight" else w, transpose_b=form == "transposed")
+
+    executable = tw.compile(module_of(code, x=graph.Tensor((N, 512)), w=graph.Tensor((512, 512))))
+    for n in 201, 320, 700:
+        x = random(n, 512)
+        expected = x[: evaluate(rows, {"n": n})] @ (weight.T if form == "transposed" else weight)
+        assert_matches(executable(x, weight), expected)

@@ -9,7 +9,7 @@ from support.graphs import random
 from support.programs import module_of
 from support.schedules import matmul
 from tilewright import graph, tuning
-from tilewright.targets import host_target
+from tilewright.targets import parse_target
 
 FACTORS = [2, 3, 4, 5, 6, 12]
 
@@ -59,9 +59,9 @@ def tune_pretending(database, speed, module=None, **options):
     return result, bench
 
 
-def context_for(module, space, threads=2, seed=0, database=None, **options):
-    task = max(tuning.extract_tasks(module, threads=threads, **options), key=lambda task: task.flops)
-    return tuning.TuneContext(task, host_target(), list(space.postprocs), database, Random(seed))
+def context_for(module, space, threads=2, seed=0, database=None, target="cpu"):
+    task = max(tuning.extract_tasks(module, target, threads), key=lambda task: task.flops)
+    return tuning.TuneContext(task, parse_target(target), list(space.postprocs), database, Random(seed))
 
 
 def started(strategy, space, context):

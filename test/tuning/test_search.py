@@ -22,7 +22,11 @@ def tiles(sch):
 
 SPACE = tuning.ScheduleFn(tiles)
 LARGE_PROGRAM = matmul(1024, 1024, 1024)
-LARGE = LARGE_PROGRAM.module
+
+
+def large_context(space=SPACE, target="cpu:haswell", **options):
+    """The cost model reads the CPU's registers and caches, so the host's would change what a seed finds."""
+    return context_for(LARGE_PROGRAM.module, space, target=target, **options)
 
 
 def speed_of(candidate):
@@ -36,7 +40,7 @@ def result_of(candidate):
 
 
 def search(strategy, seed=0, database=None):
-    started(strategy, SPACE, context_for(LARGE, SPACE, seed=seed, database=database))
+    started(strategy, SPACE, large_context(seed=seed, database=database))
     batches = []
     while (candidates := strategy.generate_measure_candidates()) is not None:
         strategy.notify_runner_results(list(map(result_of, candidates)))
@@ -85,19 +89,24 @@ def test_evolution_climbs_higher_than_chance():
 
 def test_evolution_starts_from_the_database(tmp_path):
     database, (earlier,) = tuning.Database(tmp_path / "tuning.db"), search(tuning.ReplayTrace(60, 60), seed=5)
-    task = context_for(LARGE, SPACE).task
+    task = large_context().task
     for each in earlier:
         database.add(
             tuning.Record(task.key, each.sch.trace.as_json(), task.sizes, [1], [speed_of(each)]), task.text
         )
-    (informed,), (blind,) = (search(tuning.EvolutionarySearch(8, 8), database=d) for d in (database, None))
+
+    def first_batches(database):
+        runs = [search(tuning.EvolutionarySearch(8, 8), seed, database) for seed in range(4)]
+        return [each for (batch,) in runs for each in batch]
+
+    informed, blind = first_batches(database), first_batches(None)
     assert not {str(each.sch) for each in informed} & {str(each.sch) for each in earlier}
     assert statistics.mean(map(speed_of, informed)) > 1.5 * statistics.mean(map(speed_of, blind))
 
 
 def test_the_cost_model_ranks_unseen_candidates():
     (candidates,), model = search(tuning.ReplayTrace(160, 160)), tuning.XGBModel()
-    context, seen, unseen = context_for(LARGE, SPACE), candidates[:100], candidates[100:]
+    context, seen, unseen = large_context(), candidates[:100], candidates[100:]
     model.update(context, seen, list(map(result_of, seen)))
     ranks = np.array([model.predict(context, unseen), list(map(speed_of, unseen))]).argsort().argsort()
     assert np.corrcoef(ranks)[0, 1] > 0.6
@@ -158,7 +167,7 @@ def test_decisions_cross_to_another_sketch():
 
 def test_a_sketch_that_starts_badly_is_tried_again():
     space = tuning.ScheduleFn(two_orders)
-    strategy = started(tuning.EvolutionarySearch(4, 24, population_size=16), space, context_for(LARGE, space))
+    strategy = started(tuning.EvolutionarySearch(4, 24, population_size=16), space, large_context(space))
     visits = []
     for batch in iter(strategy.generate_measure_candidates, None):
         is_second = [len(each.sch.trace.decisions) == 3 for each in batch]
@@ -167,8 +176,9 @@ def test_a_sketch_that_starts_badly_is_tried_again():
     assert 0 < sum(visits[2:]) < 8
 
 
-def test_with_no_trial_the_model_prefers_a_tile_that_fills_the_registers():
-    context = context_for(LARGE, SPACE)
+@pytest.mark.parametrize("cpu", ["haswell", "sapphirerapids", "neoverse-n1"])
+def test_with_no_trial_the_model_prefers_a_tile_that_fills_the_registers(cpu):
+    context = large_context(target=f"cpu:{cpu}")
     width, registers = context.target.vector_bytes // 4, context.target.vector_registers
 
     def tiled(rows, columns):

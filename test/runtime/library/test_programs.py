@@ -24,6 +24,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the libraries a
 
 DRIVER = Path(__file__).with_name("driver.c")
 EXAMPLE = Path(__file__).parents[3] / "examples/c/classify.c"
+MANUAL = Path(__file__).parents[3] / "docs/deployment.md"
 HERE = architecture(host_target().triple)
 ELSEWHERE, OTHER_TARGET = {"x86_64": ("aarch64", "cpu:neoverse-n1"), "aarch64": ("x86_64", "cpu:nehalem")}[
     HERE
@@ -63,15 +64,40 @@ def assert_driver_agrees(printed):
     assert printed == b""
 
 
+def demo_scores():
+    images = (np.arange(3 * 3 * 32 * 32) % 251 / 125 - 1).astype("float32").reshape(3, 3, 32, 32)
+    return onnxruntime.InferenceSession(demo_network().SerializeToString()).run(None, {"image": images})[0]
+
+
 def test_the_example_matches_onnxruntime():
     assert main(["compile", "-o", "model.so"]) == 0
     program = build(EXAMPLE)
-    images = (np.arange(3 * 3 * 32 * 32) % 251 / 125 - 1).astype("float32").reshape(3, 3, 32, 32)
-    (expected,) = onnxruntime.InferenceSession(demo_network().SerializeToString()).run(
-        None, {"image": images}
-    )
-    assert_matches(np.loadtxt(output_of(*program, "3").splitlines(), "float32"), expected)
+    assert_matches(np.loadtxt(output_of(*program, "3").splitlines(), "float32"), demo_scores())
     assert run(*program, "-1").stderr == b'error: -1 in axis 0 of input "image" can\'t be a size\n'
+
+
+AROUND_THE_MANUAL = """
+#include <stdio.h>
+#include "model.h"
+%s
+/* The manual frees the scores unread, so that is where they are printed. */
+#define free(data) fwrite(data, 1, scores.bytes, stdout)
+int main(void) {
+    enum { batch = 3 };
+    static float pixels[batch * 3 * 32 * 32];
+    tw_model_context *context = tw_model_create(0);
+    for (int k = 0; k < batch * 3 * 32 * 32; k++)
+        pixels[k] = (float)(k %% 251) / 125 - 1;
+    %s
+}
+"""
+
+
+def test_the_manuals_c_fits_the_header_and_runs():
+    declarations, call = re.findall(r"^```c\n(.*?)^```", MANUAL.read_text("utf-8"), re.M | re.S)
+    Path("manual.c").write_text(AROUND_THE_MANUAL % (declarations, call))
+    assert main(["compile", "-o", "model.so"]) == 0
+    assert_matches(np.frombuffer(output_of(*build("manual.c")), "float32").reshape(3, -1), demo_scores())
 
 
 def test_threads_and_forks_on_this_machine():
